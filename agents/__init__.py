@@ -1,0 +1,1 @@
+"""The agents, their learning loop and their storage."""

@@ -1,0 +1,124 @@
+"""The file format of everything that we save: a NumPy ``.npz`` of arrays and one JSON text."""
+
+import dataclasses
+import json
+import zipfile
+import zlib
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from motorlearn.arrays import Data
+from motorlearn.files import PathLike, atomic_path
+
+FORMAT = 1
+MAX_BYTES = 2**32
+
+# The only classes that a file can make us build, by their name in files, with their modules.
+# Each has `to_data` and `from_data`, or is a dataclass.
+STORABLE = {
+    "ArmTask": "task",
+    "CycleTask": "task",
+    "ShotTask": "task",
+    "BalanceObjective": "arm_objectives",
+    "CircleObjective": "arm_objectives",
+    "MoveObjective": "arm_objectives",
+    "SwingObjective": "arm_objectives",
+    "HyperBF": "agents.models.hyperbf",
+    "LocalRegression": "agents.models.local",
+    "RBF": "agents.models.rbf",
+}
+
+
+def is_storable(value: object) -> bool:
+    """Whether files can hold this object as one of our own classes."""
+    kind = type(value)
+    return kind.__module__ == f"motorlearn.{STORABLE.get(kind.__name__)}"
+
+
+def write_archive(path: PathLike, content: str, data: Data) -> None:
+    """Write ``data`` atomically. ``content`` says what it is, such as "agent" or "model"."""
+    arrays: Data = {}
+    header = {"format": FORMAT, "content": content, "data": _encode(data, arrays)}
+    text = np.frombuffer(json.dumps(header).encode(), dtype=np.uint8)
+    with atomic_path(path) as scratch, scratch.open("wb") as file:
+        np.savez(file, allow_pickle=False, motorlearn=text, **arrays)
+
+
+def read_archive(path: PathLike, content: str) -> Data:
+    """Read what :func:`write_archive` wrote. Nothing is ever unpickled."""
+    with Path(path).open("rb") as file:
+        try:
+            with np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
+                if sum(entry.file_size for entry in archive.zip.infolist()) > MAX_BYTES:  # type: ignore[union-attr]
+                    raise ValueError(f"it unpacks to more than {MAX_BYTES:,} bytes")
+                arrays = dict(archive)
+            if "motorlearn" not in arrays:
+                raise ValueError("it has no motorlearn header")
+            header = json.loads(arrays["motorlearn"].tobytes())
+            if header["format"] > FORMAT:
+                raise ValueError(
+                    f"it has the newer format {header['format']} and this release reads up to "
+                    f"{FORMAT}, so upgrade motorlearn"
+                )
+            if header["content"] != content:
+                raise ValueError(f"it holds a saved {header['content']}")
+            data: Data = _decode(header["data"], arrays)
+        except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, TypeError) as error:
+            raise ValueError(
+                f"{path} is damaged, incomplete or not a saved {content} ({error})."
+            ) from error
+        except ValueError as error:
+            raise ValueError(f"{path} cannot be loaded as a saved {content}: {error}.") from error
+    return data
+
+
+def _encode(value: Any, arrays: Data) -> Any:
+    """JSON for ``value``, in which every object is {"type": ..., "value": ...}."""
+    if isinstance(value, np.generic):
+        return value.item()
+    if value is None or isinstance(value, bool | int | float | str):
+        return value
+    if isinstance(value, list):
+        return [_encode(item, arrays) for item in value]
+    inner: Any
+    if isinstance(value, np.ndarray):
+        kind, inner = "array", str(len(arrays))
+        arrays[inner] = value
+    elif isinstance(value, tuple):
+        kind, inner = "tuple", _encode(list(value), arrays)
+    elif isinstance(value, dict):
+        kind, inner = "dict", [_encode(list(pair), arrays) for pair in value.items()]
+    elif isinstance(value, np.random.Generator):
+        kind, inner = "generator", _encode(value.bit_generator.state, arrays)
+    elif is_storable(value):
+        if dataclasses.is_dataclass(value):
+            data = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+        else:
+            data = value.to_data()
+        kind, inner = type(value).__name__, _encode(data, arrays)
+    else:
+        raise TypeError(f"A {type(value).__name__} cannot be saved: files hold only data.")
+    return {"type": kind, "value": inner}
+
+
+def _decode(value: Any, arrays: Data) -> Any:
+    if isinstance(value, list):
+        return [_decode(item, arrays) for item in value]
+    if not isinstance(value, dict):
+        return value
+    kind, inner = value["type"], _decode(value["value"], arrays)
+    if kind == "array":
+        return arrays[inner]
+    if kind == "tuple":
+        return tuple(inner)
+    if kind == "dict":
+        return dict(inner)
+    if kind == "generator":
+        generator = np.random.default_rng(0)
+        generator.bit_generator.state = inner
+        return generator
+    cls = getattr(import_module(f"motorlearn.{STORABLE[kind]}"), kind)
+    return cls(**inner) if dataclasses.is_dataclass(cls) else cls.from_data(inner)

@@ -1,0 +1,162 @@
+"""Agents by name: ``make_agent`` and ``load_agent``."""
+
+import dataclasses
+from importlib import import_module
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from motorlearn.agents.archive import read_archive
+from motorlearn.agents.base import Agent
+from motorlearn.agents.world import Env, RewardFunction, World
+from motorlearn.arrays import Data
+from motorlearn.files import PathLike
+from motorlearn.options import check_choice, check_count, check_names
+
+
+@dataclasses.dataclass(frozen=True)
+class Entry:
+    """What an agent is, and its class ("module:Class") for each kind of task, or for "any"."""
+
+    summary: str
+    classes: dict[str, str]
+    baseline: bool = False  # needs the `baselines` extra
+
+
+_MODEL_BASED = {
+    "arm": "arm.agent:ArmAgent",
+    "shot": "search.shot_agent:ShotAgent",
+    "cycle": "search.cycle_agent:CycleAgent",
+    "general": "general.agent:GeneralAgent",
+}
+_BASELINE = {"any": "baselines.agent:BaselineAgent"}
+
+AGENTS = {
+    "hyperbf": Entry("Plans on a learned HyperBF model", _MODEL_BASED),
+    "lwr": Entry("Plans on a locally weighted regression model", _MODEL_BASED),
+    "lagrangian": Entry("Plans on learned rigid-body dynamics", {"arm": "arm.agent:ArmAgent"}),
+    "oracle": Entry("Plans on the true dynamics", {"arm": "arm.oracle:OracleAgent"}),
+    "feedforward": Entry(
+        "Tracks with a learned inverse model and PD control",
+        {"arm": "arm.feedforward:FeedforwardAgent"},
+    ),
+    "automaton": Entry("Learning automaton", {"shot": "search.direct:AutomatonAgent"}),
+    "srv": Entry("Stochastic real-valued unit", {"shot": "search.direct:SRVAgent"}),
+    "annealing": Entry("Simulated annealing", {"shot": "search.direct:AnnealingAgent"}),
+    "random": Entry("Acts at random", {"any": "random_agent:RandomAgent"}),
+    "sac": Entry("Soft actor-critic", _BASELINE, baseline=True),
+    "td3": Entry("Twin delayed DDPG", _BASELINE, baseline=True),
+    "ppo": Entry("Proximal policy optimisation", _BASELINE, baseline=True),
+    "tqc": Entry("Truncated quantile critics", _BASELINE, baseline=True),
+    "crossq": Entry("CrossQ", _BASELINE, baseline=True),
+}
+
+
+def make_agent(
+    name: str,
+    env: Env | str,
+    seed: int | None = None,
+    reward: RewardFunction | None = None,
+    **options: Any,
+) -> Agent:
+    """Make an untrained agent, whose method suits the kind of task that ``env`` describes.
+
+    Args:
+        name: One of ``AGENTS``.
+        env: A Gymnasium environment, or its id.
+        seed: Fixes the whole run. By default, a fresh one.
+        reward: ``reward(observations, actions, next_observations)`` on batches. Without it, and
+            without a description from the environment, model-based agents learn the reward.
+        options: The agent's settings.
+    """
+    env = gym.make(env) if isinstance(env, str) else _single(env)
+    if reward is not None and not callable(reward):
+        raise ValueError(f"reward must be a function of (obs, action, next_obs), not {reward!r}.")
+    if seed is None:
+        seed = int(np.random.default_rng().integers(2**31))
+    return _build(
+        name, World.of(env, reward), options, check_count("seed", seed, 0, 2**32 - 1), env
+    )
+
+
+def load_agent(
+    path: PathLike, env: Env | None = None, reward: RewardFunction | None = None
+) -> Agent:
+    """Load a saved agent, ready to act and to learn on.
+
+    Args:
+        path: The file that ``save`` wrote.
+        env: Where to practise. It must pose the saved task. By default, the saved environment is
+            made again with its options, if it is registered and had no wrappers of its own.
+        reward: The reward function, if the agent was given one.
+    """
+    data = read_archive(path, "agent")
+    saved = data["world"]
+    if saved["reward_given"] and reward is None:
+        raise ValueError(f"{path} was trained with a given reward: pass it again as reward=.")
+    if env is None:
+        world, recipe = World.from_data(saved, reward), data["environment"]
+        # Only a registered id is made, since any other could name a module to import.
+        if recipe is not None and recipe["id"] in gym.registry:
+            limit = recipe["max_episode_steps"]
+            env = gym.make(recipe["id"], max_episode_steps=limit, **recipe["options"])
+    else:
+        world = World.of(_single(env), reward)
+    if difference := _difference({**saved, "reward_given": reward is not None}, world.to_data()):
+        raise ValueError(f"{path} was trained on a different task: its {difference}.")
+    agent = _build(data["name"], world, data["settings"], data["seed"], env)
+    agent.num_timesteps = data["num_timesteps"]
+    agent.restore(data["learned"])
+    return agent
+
+
+def agent_class(name: str, kind: str) -> type[Agent]:
+    """The class that serves as the agent ``name`` on tasks of this kind."""
+    entry = AGENTS[check_choice("agent", name, AGENTS)]
+    place = entry.classes.get(kind) or entry.classes.get("any")
+    if place is None:
+        found = f"one of the kind {kind!r}"
+        if kind == "general":
+            found = "none (a wrapper that changes it, or a given reward, voids a description)"
+        raise ValueError(
+            f"The {name} agent needs a task of the kind {' or '.join(map(repr, entry.classes))}, "
+            f"and this environment describes {found}."
+        )
+    module, _, cls = place.partition(":")
+    try:
+        found_class: type[Agent] = getattr(import_module(f"motorlearn.agents.{module}"), cls)
+    except ModuleNotFoundError as error:
+        if not entry.baseline:
+            raise
+        raise ModuleNotFoundError(
+            f"The {name} agent needs {error.name}, which the baselines extra installs: "
+            'run pip install ".[baselines]" in a clone of motorlearn.',
+            name=error.name,
+        ) from error
+    return found_class
+
+
+def _build(name: str, world: World, options: Data, seed: int, env: Env | None) -> Agent:
+    cls = agent_class(name, world.kind)
+    check_names(f"{name} option", options, [f.name for f in dataclasses.fields(cls.Settings)])
+    return cls(name, world, cls.Settings(**options), seed, env)
+
+
+def _single(env: Env) -> Env:
+    if not isinstance(env, gym.Env):
+        raise ValueError(f"env must be one Gymnasium environment, not a {type(env).__name__}.")
+    return env
+
+
+def _difference(saved: Any, given: Any, name: str = "task") -> str | None:
+    """The first way in which two worlds' data differ, in words."""
+    if isinstance(saved, dict) and isinstance(given, dict) and saved.keys() == given.keys():
+        for key in saved:
+            if found := _difference(saved[key], given[key], f"{name}.{key}".removeprefix("task.")):
+                return found
+        return None
+    if isinstance(saved, list) and isinstance(given, list) and len(saved) == len(given):
+        return _difference(dict(enumerate(saved)), dict(enumerate(given)), name)
+    same = np.array_equal(saved, given) if isinstance(saved, np.ndarray) else saved == given
+    return None if same else " ".join(f"{name} was {saved}, and is now {given}".split())

@@ -1,0 +1,1 @@
+"""Regressors, and the dynamics models that are built on them."""

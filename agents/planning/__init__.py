@@ -1,0 +1,1 @@
+"""Trajectory optimisation and feedback laws."""

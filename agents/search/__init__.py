@@ -1,0 +1,1 @@
+"""Finding the best action in few tries: surrogates, outcome models and direct search."""

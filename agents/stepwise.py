@@ -1,0 +1,147 @@
+"""The learning loop of our own agents: act, observe, learn, repeat."""
+
+import copy
+from abc import abstractmethod
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from gymnasium import spaces
+from gymnasium.vector.utils import batch_space, iterate
+
+from motorlearn.agents.base import Agent
+from motorlearn.agents.world import Env, World
+from motorlearn.arrays import Array, Data
+from motorlearn.kernel import one_thread
+
+
+class Transition(NamedTuple):
+    """One step. Observations are flattened, and the action is as the environment received it."""
+
+    observation: Array
+    action: Any
+    reward: float
+    next_observation: Array
+    terminated: bool
+    truncated: bool
+    info: dict[str, Any]
+
+
+class StepwiseAgent(Agent):
+    """An agent that sees one flat observation at a time.
+
+    Subclasses choose actions in the action space's own units. They are clipped and cast here.
+
+    Attributes:
+        trials: How many episodes it has begun.
+        rng: The source of all randomness in practice. ``predict`` leaves it alone.
+    """
+
+    def __init__(self, name: str, world: World, settings: Any, seed: int, env: Env | None) -> None:
+        super().__init__(name, world, settings, seed, env)
+        self.trials = 0
+        self.rng, self._predict_rng = np.random.default_rng(seed).spawn(2)
+        self._observation: Array | None = None
+        self._seeded = False
+
+    def _begin_trial(self, observation: Array) -> None:
+        """Prepare for an episode of practice. The last one may have been left unfinished."""
+
+    @abstractmethod
+    def _explore(self, observation: Array) -> Any:
+        """The next action in practice."""
+
+    @abstractmethod
+    def _observe(self, transition: Transition) -> None:
+        """Learn from a step of practice."""
+
+    @abstractmethod
+    def _act(
+        self, observation: Array, memory: Any, rng: np.random.Generator | None
+    ) -> tuple[Any, Any]:
+        """The best action, or a varied one if given ``rng``, and the memory for the next step.
+
+        ``memory`` is None at the start of an episode, and whenever the caller keeps no state.
+        Neither it nor the agent may change.
+        """
+
+    def _practise(self, env: Env, steps: int, resume: bool) -> Iterator[None]:
+        if not resume:
+            self._observation = None
+        for _ in range(steps):
+            if self._observation is None:
+                # Training starts are seeded apart from evaluation's small seeds.
+                seed = None if self._seeded else int(self.rng.integers(2**31, 2**32))
+                self._observation = self._flatten(env.reset(seed=seed)[0])
+                self._seeded = True
+                self.trials += 1
+                self._begin_trial(self._observation)
+            before = self._observation
+            action = self._legal(self._explore(before))
+            observation, reward, terminated, truncated, info = env.step(copy.copy(action))
+            self.num_timesteps += 1
+            if not np.isfinite(reward := float(reward)):
+                raise ValueError(f"The environment gave the reward {reward}, which is not finite.")
+            after = self._flatten(observation)
+            self._observation = None if terminated or truncated else after
+            self._observe(
+                Transition(before, action, reward, after, bool(terminated), bool(truncated), info)
+            )
+            yield
+
+    def predict(
+        self,
+        observation: Any,
+        state: Any = None,
+        episode_start: Any = None,
+        deterministic: bool = True,
+    ) -> tuple[Any, Any]:
+        rows, batched = self._rows(observation)
+        memories = (None,) * len(rows) if state is None else state
+        if len(memories) != len(rows):
+            raise ValueError(f"state is for {len(memories)} observations, not {len(rows)}.")
+        starts = np.broadcast_to(False if episode_start is None else episode_start, len(rows))
+        rng = None if deterministic else self._predict_rng
+        with one_thread():
+            results = [
+                self._act(row, None if start else memory, rng)
+                for row, memory, start in zip(rows, memories, starts, strict=True)
+            ]
+        actions = np.array([self._legal(action) for action, _ in results])
+        return actions if batched else actions[0], tuple(memory for _, memory in results)
+
+    def to_data(self) -> Data:
+        return {"trials": self.trials, "rng": self.rng, "predict_rng": self._predict_rng}
+
+    def restore(self, data: Data) -> None:
+        self.trials, self.rng, self._predict_rng = data["trials"], data["rng"], data["predict_rng"]
+
+    def _legal(self, action: Any) -> Any:
+        space = self.world.action_space
+        if not isinstance(space, spaces.Box):
+            return action
+        action = np.nan_to_num(np.reshape(action, space.shape)).astype(space.dtype)
+        return np.clip(action, space.low, space.high)
+
+    def _flatten(self, observation: Any) -> Array:
+        space = self.world.observation_space
+        flat = observation if isinstance(space, spaces.Box) else spaces.flatten(space, observation)
+        row = np.array(flat, dtype=np.float64).ravel()
+        if not np.isfinite(row).all():
+            raise ValueError(f"The observation {row} is not finite.")
+        return row
+
+    def _rows(self, observation: Any) -> tuple[list[Array], bool]:
+        """The flat observations in one observation or a batch, and whether it was a batch."""
+        space, leaf = self.world.observation_space, observation
+        while isinstance(space, spaces.Dict | spaces.Tuple):
+            key: Any = next(iter(space.keys())) if isinstance(space, spaces.Dict) else 0
+            space, leaf = space[key], leaf[key]
+        shape = np.shape(leaf)
+        if shape == space.shape:
+            return [self._flatten(observation)], False
+        if shape[1:] != space.shape:
+            raise ValueError(f"An observation has the shape {space.shape}, not {shape}.")
+        if space is not self.world.observation_space:
+            observation = iterate(batch_space(self.world.observation_space, shape[0]), observation)
+        return [self._flatten(one) for one in observation], True

@@ -1,0 +1,116 @@
+"""All that an agent is told about its environment."""
+
+import dataclasses
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Self, TypeAlias
+
+import gymnasium as gym
+import numpy as np
+from gymnasium import spaces, wrappers
+
+from motorlearn.agents.archive import is_storable
+from motorlearn.arrays import Array, Data
+from motorlearn.task import ArmTask, Task
+
+Env: TypeAlias = gym.Env[Any, Any]
+RewardFunction: TypeAlias = Callable[[Array, Array, Array], Array]
+
+# Wrappers under which a task's description no longer holds, even if the spaces look the same.
+_TRANSFORMS = (
+    gym.ObservationWrapper,
+    gym.ActionWrapper,
+    gym.RewardWrapper,
+    wrappers.NormalizeReward,
+    wrappers.MaxAndSkipObservation,
+)
+
+
+@dataclass(frozen=True)
+class World:
+    """An environment's spaces, its description of its task if it has one, and a given reward."""
+
+    observation_space: gym.Space[Any]
+    action_space: gym.Space[Any]
+    task: Task | None = None
+    reward: RewardFunction | None = None  # reward(observations, actions, next_observations)
+
+    @classmethod
+    def of(cls, env: Env, reward: RewardFunction | None = None) -> Self:
+        """Look at ``env``. A given reward, or a wrapper that changes the task, voids its task."""
+        task = getattr(env.unwrapped, "task", None)
+        both = (env.observation_space, env.action_space)
+        holds = (
+            isinstance(task, Task)
+            and reward is None
+            and both == (env.unwrapped.observation_space, env.unwrapped.action_space)
+            and not any(isinstance(layer, _TRANSFORMS) for layer in layers(env))
+        )
+        return cls(*both, task if holds else None, reward)
+
+    @property
+    def kind(self) -> str:
+        """The task's kind, or "general" if there is no description."""
+        return self.task.kind if self.task else "general"
+
+    def to_data(self) -> Data:
+        """The user's own functions are left out, and must be given again."""
+        task = None
+        if self.task is not None:
+            task = {f.name: getattr(self.task, f.name) for f in dataclasses.fields(self.task)}
+            if isinstance(self.task, ArmTask) and not is_storable(self.task.objective):
+                task["objective"] = None
+        return {
+            "observation_space": _space_to_data(self.observation_space),
+            "action_space": _space_to_data(self.action_space),
+            "kind": self.kind,
+            "task": task,
+            "reward_given": self.reward is not None,
+        }
+
+    @classmethod
+    def from_data(cls, data: Data, reward: RewardFunction | None) -> Self:
+        task = data["task"]
+        if task is not None:
+            if task.get("objective", True) is None:
+                raise ValueError("This agent's objective is your own code: pass env= to load it.")
+            task = next(t for t in Task.__args__ if t.kind == data["kind"])(**task)
+        both = (_space_from_data(data[name]) for name in ("observation_space", "action_space"))
+        return cls(next(both), next(both), task, reward)
+
+
+def layers(env: Env) -> list[Env]:
+    """The wrappers from the outermost in, then the environment itself."""
+    return [env, *layers(env.env)] if isinstance(env, gym.Wrapper) else [env]
+
+
+def _space_to_data(space: gym.Space[Any]) -> Data:
+    match space:
+        case spaces.Box():
+            return {"space": "Box", "low": space.low, "high": space.high}
+        case spaces.Discrete():
+            return {"space": "Discrete", "n": space.n, "start": space.start}
+        case spaces.MultiDiscrete():
+            return {"space": "MultiDiscrete", "nvec": space.nvec, "start": space.start}
+        case spaces.MultiBinary():
+            return {"space": "MultiBinary", "n": space.n}
+        case spaces.Dict():
+            return {"space": "Dict", "parts": {k: _space_to_data(v) for k, v in space.items()}}
+        case spaces.Tuple():
+            return {"space": "Tuple", "parts": [_space_to_data(part) for part in space]}
+    raise ValueError(f"Agents need spaces of a fixed number of numbers, not {space}.")
+
+
+def _space_from_data(data: Data) -> gym.Space[Any]:
+    match data["space"]:
+        case "Box":
+            return spaces.Box(data["low"], data["high"], dtype=data["low"].dtype.type)
+        case "Discrete":
+            return spaces.Discrete(data["n"], start=data["start"])
+        case "MultiDiscrete":
+            return spaces.MultiDiscrete(np.asarray(data["nvec"]), start=data["start"])
+        case "MultiBinary":
+            return spaces.MultiBinary(data["n"])
+        case "Dict":
+            return spaces.Dict([(k, _space_from_data(v)) for k, v in data["parts"].items()])
+    return spaces.Tuple([_space_from_data(part) for part in data["parts"]])

@@ -1,0 +1,13 @@
+"""Array types."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[np.float64]
+Indices: TypeAlias = NDArray[np.int64]
+Mask: TypeAlias = NDArray[np.bool_]
+
+# What files hold: JSON values, arrays, random generators and the storable types, nested.
+Data: TypeAlias = dict[str, Any]

@@ -1,0 +1,1 @@
+"""The papers' results. A module's ``EXPERIMENTS`` maps names to generators of findings."""
