@@ -1,0 +1,1 @@
+"""Everything that compiles into the environments. An edit here renews all of their kernels."""

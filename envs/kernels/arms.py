@@ -1,0 +1,206 @@
+"""How the five arm tasks begin, step, score and are observed."""
+
+from typing import Any
+
+from motorlearn.arm_objectives import (
+    Pair,
+    balance_residuals,
+    circle_motion,
+    circle_residuals,
+    hand_motion,
+    move_residuals,
+    range_excess,
+    swing_residuals,
+)
+from motorlearn.arrays import Array
+from motorlearn.envs.kernels.arm_physics import (
+    DT,
+    MAX_SPEED,
+    Equations,
+    count_substeps,
+    one_link,
+    runge_kutta,
+    two_links,
+)
+from motorlearn.envs.kernels.episodes import Record, Records, episode_kernel, state_type
+from motorlearn.envs.kernels.noise import normal_pair, uniform_pair
+from motorlearn.inlining import clip, inlined, sincos
+
+MAX_ANGLE = 1000.0
+
+STATE = state_type(
+    *("angle1", "angle2", "speed1", "speed2"),
+    *("torque1", "torque2"),  # As commanded in the last step
+    *("previous1", "previous2"),  # As commanded in the step before
+    *("applied1", "applied2"),  # With noise
+    *("goal1", "goal2", "hold1", "hold2"),
+    "substeps",
+    "tally",  # What success depends on so far: the worst error, or the steps spent upright
+)
+
+# Each step has its own random draws, and these are their places.
+_START_ANGLES, _START_SPEEDS, _GOAL, _TORQUES, _SEEN_ANGLES, _SEEN_SPEEDS = range(6)
+
+
+@inlined
+def _jitter(s: Record, place: int, size: float, values: Pair) -> Pair:
+    if size == 0:
+        return values
+    first, second = normal_pair(s.key, 6 * s.step + place)
+    return values[0] + size * first, values[1] + size * second
+
+
+@inlined
+def _body(p: Record) -> tuple[float, ...]:
+    return p.inertia1, p.inertia2, p.coupling, p.weight1, p.weight2, p.friction
+
+
+@inlined
+def _begin(p: Record, s: Record) -> None:
+    angles = _jitter(s, _START_ANGLES, p.start_noise, (p.angle1, p.angle2))
+    speeds = _jitter(s, _START_SPEEDS, p.start_noise, (p.speed1, p.speed2))
+    s.angle1, s.speed1 = angles[0], clip(speeds[0], MAX_SPEED)
+    s.angle2, s.speed2 = (angles[1], clip(speeds[1], MAX_SPEED)) if p.links == 2 else (0.0, 0.0)
+    s.torque1 = s.torque2 = s.tally = 0.0
+
+
+@inlined
+def _begin_move(p: Record, s: Record) -> None:
+    _begin(p, s)
+    first, second = uniform_pair(s.key, _GOAL)
+    s.goal1 = p.goal1 + p.goal_spread * (2 * first - 1)
+    s.goal2 = p.goal2 + p.goal_spread * (2 * second - 1) if p.links == 2 else 0.0
+    # One link's constants make the two-link gravity torques its own.
+    s.torque1, s.torque2 = two_links(_body(p), (p.angle1, p.angle2), (0.0, 0.0))[1]
+    s.hold1, s.hold2 = two_links(_body(p), (s.goal1, s.goal2), (0.0, 0.0))[1]
+
+
+@inlined
+def _command(p: Record, action: float, previous: float, limit: float) -> float:
+    torque = limit * clip(action, 1.0)
+    return clip(previous + p.torque_rate * torque, limit) if p.torque_rate else torque
+
+
+@inlined
+def _move(equations: Equations, p: Record, states: Records, actions: Array) -> None:
+    most = 1.0
+    for i in range(len(states)):
+        s = states[i]
+        s.previous1, s.previous2 = s.torque1, s.torque2
+        # A joint that is not driven has a limit of zero, so a single action can serve both.
+        s.torque1 = _command(p, actions[i, 0], s.torque1, p.limit1)
+        s.torque2 = _command(p, actions[i, -1], s.torque2, p.limit2)
+        noise = _jitter(s, _TORQUES, p.torque_noise, (0.0, 0.0))
+        s.applied1, s.applied2 = s.torque1 + p.limit1 * noise[0], s.torque2 + p.limit2 * noise[1]
+        s.substeps = count_substeps(s.speed1, s.speed2)
+        most = max(most, s.substeps)
+    body = _body(p)
+    for substep in range(int(most)):
+        for i in range(len(states)):
+            s = states[i]
+            h = DT / s.substeps if substep < s.substeps else 0.0  # A step of zero changes nothing.
+            x, torques = (s.angle1, s.angle2, s.speed1, s.speed2), (s.applied1, s.applied2)
+            s.angle1, s.angle2, s.speed1, s.speed2 = runge_kutta(equations, body, x, torques, h)
+    for i in range(len(states)):
+        s = states[i]
+        s.speed1, s.speed2 = clip(s.speed1, MAX_SPEED), clip(s.speed2, MAX_SPEED)
+
+
+@inlined
+def _one_link(p: Record, states: Records, actions: Array) -> None:
+    _move(one_link, p, states, actions)
+
+
+@inlined
+def _two_links(p: Record, states: Records, actions: Array) -> None:
+    _move(two_links, p, states, actions)
+
+
+@inlined
+def _reward(residuals: tuple[float, ...]) -> float:
+    reward = 0.0
+    for residual in residuals:
+        reward -= residual * residual
+    return reward
+
+
+@inlined
+def _hand(p: Record, s: Record) -> tuple[Any, ...]:
+    return hand_motion((p.length1, p.length2), (s.angle1, s.angle2), (s.speed1, s.speed2))
+
+
+@inlined
+def _settle_move(p: Record, s: Record, action: Array) -> tuple[float, bool, bool]:
+    last = s.step + 1 == p.horizon
+    error1, error2 = s.angle1 - s.goal1, s.angle2 - s.goal2
+    reward = _reward(move_residuals(DT, last, error1, s.speed1, s.torque1, s.previous1, s.hold1))
+    reward += _reward(move_residuals(DT, last, error2, s.speed2, s.torque2, s.previous2, s.hold2))
+    near, slow = max(abs(error1), abs(error2)) <= 0.02, max(abs(s.speed1), abs(s.speed2)) < 0.1
+    return reward, last, near & slow
+
+
+@inlined
+def _settle_circle(p: Record, s: Record, action: Array) -> tuple[float, bool, bool]:
+    hand = _hand(p, s)
+    reference = circle_motion((p.centre_x, p.centre_y), p.radius, (s.step + 1) * DT)
+    s.tally = max(s.tally, (hand[0] - reference[0]) ** 2 + (hand[1] - reference[1]) ** 2)
+    reward = _reward(circle_residuals(DT, hand, reference, (s.torque1, s.torque2)))
+    return reward, s.step + 1 == p.horizon, s.tally <= 0.01**2
+
+
+@inlined
+def _settle_swing(p: Record, s: Record, action: Array) -> tuple[float, bool, bool]:
+    last = s.step + 1 == p.horizon
+    s.tally = max(s.tally, abs(range_excess(s.angle2)))
+    reward = _reward(swing_residuals(DT, last, (s.angle1, s.angle2), s.torque2))
+    return reward, last, (sincos(s.angle1)[0] > 0) & (s.tally <= 0.15)
+
+
+@inlined
+def _settle_balance(p: Record, s: Record, action: Array) -> tuple[float, bool, bool]:
+    tip, lengths = _hand(p, s), (p.length1, p.length2)
+    s.tally = s.tally + 1 if tip[1] > 0.95 * (p.length1 + p.length2) else 0.0
+    reward = _reward(balance_residuals(DT, lengths, tip, (s.speed1, s.speed2), s.torque2))
+    return reward, False, s.tally >= 50
+
+
+@inlined
+def _sense(p: Record, s: Record) -> tuple[float, float, float, float]:
+    angle1, angle2 = _jitter(s, _SEEN_ANGLES, p.sensor_noise, (s.angle1, s.angle2))
+    speed1, speed2 = _jitter(s, _SEEN_SPEEDS, p.sensor_noise, (s.speed1, s.speed2))
+    return angle1, angle2, clip(speed1, MAX_SPEED), clip(speed2, MAX_SPEED)
+
+
+@inlined
+def _observe_one_link(p: Record, s: Record, out: Array) -> None:
+    angle, _, speed, _ = _sense(p, s)
+    out[0], out[1], out[2] = clip(angle, MAX_ANGLE), speed, s.torque1
+    out[3], out[4], out[5] = s.goal1, s.hold1, s.step / p.horizon
+
+
+@inlined
+def _observe_two_links(p: Record, s: Record, out: Array) -> None:
+    angle1, angle2, out[2], out[3] = _sense(p, s)
+    out[0], out[1], out[-1] = clip(angle1, MAX_ANGLE), clip(angle2, MAX_ANGLE), s.step / p.horizon
+
+
+@inlined
+def _observe_two_link_move(p: Record, s: Record, out: Array) -> None:
+    _observe_two_links(p, s, out)
+    out[4], out[5] = s.torque1, s.torque2
+    out[6], out[7], out[8], out[9] = s.goal1, s.goal2, s.hold1, s.hold2
+
+
+@inlined
+def _observe_balance(p: Record, s: Record, out: Array) -> None:
+    angle1, angle2, out[4], out[5] = _sense(p, s)
+    (sin1, cos1), (sin2, cos2) = sincos(angle1), sincos(angle2)
+    out[0], out[1] = clip(cos1, 1.0), clip(sin1, 1.0)
+    out[2], out[3] = clip(cos2, 1.0), clip(sin2, 1.0)
+
+
+ONE_LINK_MOVE = episode_kernel(_begin_move, _one_link, _settle_move, _observe_one_link)
+TWO_LINK_MOVE = episode_kernel(_begin_move, _two_links, _settle_move, _observe_two_link_move)
+CIRCLE = episode_kernel(_begin, _two_links, _settle_circle, _observe_two_links)
+SWING = episode_kernel(_begin, _two_links, _settle_swing, _observe_two_links)
+BALANCE = episode_kernel(_begin, _two_links, _settle_balance, _observe_balance)

@@ -1,0 +1,130 @@
+"""The Gymnasium adapter: one episode at a time on a task's kernel."""
+
+import math
+from abc import ABC, abstractmethod
+from typing import Any, ClassVar
+
+import gymnasium as gym
+import numpy as np
+from gymnasium import spaces
+from gymnasium.error import ResetNeeded
+
+from motorlearn.arrays import Array, Data
+from motorlearn.envs.checks import as_floats, one_line
+from motorlearn.envs.kernels.episodes import (
+    DUE,
+    FLAGS,
+    NO_ACTIONS,
+    NO_LIMIT,
+    NOT_FINITE,
+    EpisodeKernel,
+    Records,
+)
+from motorlearn.options import check_choice, check_names
+from motorlearn.task import Task
+
+RENDER_MODES = ["human", "rgb_array"]
+
+
+class MotorEnv(gym.Env[Array, Any], ABC):
+    """What every environment shares. A subclass names its kernel and reads its options.
+
+    Attributes:
+        task: The description that agents are given.
+        options: Every option's value, defaults included.
+        parameters: The options as the kernel reads them.
+    """
+
+    metadata: Data = {"render_modes": RENDER_MODES, "render_fps": 50}  # noqa: RUF012
+    defaults: ClassVar[Data]
+    kernel: ClassVar[EpisodeKernel]
+    state_type: ClassVar[np.dtype[np.void]]
+    reported: ClassVar[str | None] = None  # A field of the state that is in the info unless NaN
+
+    task: Task
+    parameters: Records
+    state_fields: tuple[str, ...]  # The fields that make up the physical state
+    observation_space: spaces.Box
+    action_space: spaces.Box
+
+    def __init__(self, render_mode: str | None = None, **options: Any) -> None:
+        check_names("option", options, self.defaults)
+        if render_mode is not None:
+            check_choice("render_mode", render_mode, RENDER_MODES)
+        self.render_mode = render_mode
+        self.options = self.defaults | options
+        self.metadata = dict(self.metadata)
+        self._configure(self.options)
+        self._states = np.zeros(1, self.state_type)
+        self._rewards, self._flags = np.zeros(1), np.zeros((1, len(FLAGS)), dtype=np.bool_)
+        self._keyed_by: np.random.Generator | None = None
+        self._running = False
+
+    @abstractmethod
+    def _configure(self, options: Data) -> None:
+        """Check the options, and set the task, the parameters and the spaces."""
+
+    @abstractmethod
+    def starting_fields(self, state: Any) -> dict[str, float]:
+        """Check a given physical state, and return the fields that start an episode there."""
+
+    def _set_spaces(self, actions: int, low: Any, high: Any) -> None:
+        self.action_space = spaces.Box(-1.0, 1.0, (actions,), np.float32)
+        self.observation_space = spaces.Box(np.array(low), np.array(high), dtype=np.float64)
+        self._action_shape, self._observations_shape = (actions,), (1, len(low))
+
+    @property
+    def state(self) -> Array:
+        """A copy of the physical state, as ``reset(options={"state": ...})`` takes it."""
+        return np.array([self._states[name][0] for name in self.state_fields])
+
+    def reset(self, *, seed: int | None = None, options: Data | None = None) -> tuple[Array, Data]:
+        check_names("reset option", options or {}, ["state"])
+        given = self.starting_fields(options["state"]) if options else {}
+        if seed is not None:
+            seed = check_seed(seed)
+            super().reset(seed=seed)
+            self._states["key"] = seed
+        elif self._keyed_by is not self.np_random:
+            self._states["key"] = self.np_random.integers(2**64, dtype=np.uint64)
+        self._keyed_by = self.np_random
+        self._states["status"] = DUE
+        observation = self._run(NO_ACTIONS)[1]
+        if given:
+            for name, value in given.items():
+                self._states[name] = value
+            observation = self._run(NO_ACTIONS)[1]
+        self._running = True
+        return observation, {}
+
+    def step(self, action: Any) -> tuple[Array, float, bool, bool, Data]:
+        if not self._running:
+            raise ResetNeeded("Call reset() before the first step, and after an episode ends.")
+        numbers = as_floats("The action", action)
+        if numbers.shape != self._action_shape:
+            raise ValueError(
+                f"The action must have the shape {self._action_shape}, not {numbers.shape}."
+            )
+        ended, observation = self._run(numbers[None])
+        if ended == NOT_FINITE:
+            raise ValueError(f"The action must be finite, not {one_line(action)}.")
+        terminated, _, success, _ = self._flags.tolist()[0]
+        self._running = not terminated
+        info = {"is_success": success}
+        if self.reported and not math.isnan(value := self._states[self.reported].item()):
+            info[self.reported] = value
+        return observation, self._rewards.item(), terminated, False, info
+
+    def _run(self, actions: Array) -> tuple[int, Array]:
+        seen = np.empty(self._observations_shape)
+        ended = type(self).kernel(
+            self.parameters, self._states, actions, seen, self._rewards, self._flags, NO_LIMIT
+        )
+        return ended, seen[0]
+
+
+def check_seed(seed: object) -> int:
+    """Return ``seed``, which is also the key of its first episode."""
+    if isinstance(seed, int | np.integer) and 0 <= int(seed) < 2**64:
+        return int(seed)
+    raise ValueError(f"A seed must be a whole number from 0 to 2**64 - 1, not {one_line(seed)}.")
