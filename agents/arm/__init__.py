@@ -1,0 +1,1 @@
+"""Agents for chains of revolute joints whose task is described."""

@@ -1,0 +1,80 @@
+"""Between an arm task's observations and actions, and the states and torques that we plan in."""
+
+import numpy as np
+from gymnasium.spaces import Box
+
+from motorlearn.agents.world import World
+from motorlearn.arrays import Array
+from motorlearn.task import ARM_ENTRIES, ArmTask
+
+
+class ArmLayout:
+    """Reads a state (angles, speeds, then any previous torques) and writes an action.
+
+    Attributes:
+        limits: The torque limit of each driven joint.
+        speed_limit: The fastest speed that an observation can show.
+        periodic: Whether angles are shown as cosines and sines, so that whole turns are lost.
+        carries_torque: Whether a state ends with the previous torques.
+        has_clock: Whether observations show the step.
+    """
+
+    def __init__(self, world: World) -> None:
+        task, seen, actions = world.task, world.observation_space, world.action_space
+        if not (isinstance(task, ArmTask) and isinstance(seen, Box) and isinstance(actions, Box)):
+            raise ValueError("An arm agent needs an ArmTask, and Box observations and actions.")
+        if seen.shape != (len(task.observation),) or actions.shape != (len(task.driven),):
+            raise ValueError(
+                f"The task describes {len(task.observation)} observation entries and "
+                f"{len(task.driven)} actions, but the spaces are {seen.shape} and {actions.shape}."
+            )
+        if not actions.is_bounded():
+            raise ValueError("An arm agent needs finite action bounds.")
+        self.task = task
+        self.joints = task.joints
+        self.limits = np.array(task.torque_limits)
+        self._at = {e: np.flatnonzero(np.array(task.observation) == e) for e in ARM_ENTRIES}
+        self.periodic, self.carries_torque, self.has_clock = (
+            entry in task.observation for entry in ("cos", "torque", "clock")
+        )
+        self.speed_limit = float(np.maximum(seen.high, -seen.low)[self._at["speed"]].max())
+        low, high = actions.low.astype(float), actions.high.astype(float)
+        self._middle, self._half_range = (high + low) / 2, (high - low) / 2
+
+    def state(self, observation: Array, near: Array | None = None) -> Array:
+        """The state. Periodic angles take the turn that is nearest to the state ``near``."""
+        at = self._at
+        angles = observation[at["angle"]]
+        if self.periodic:
+            angles = np.arctan2(observation[at["sin"]], observation[at["cos"]])
+            if near is not None:
+                angles += 2 * np.pi * np.round((near[: self.joints] - angles) / (2 * np.pi))
+        return np.concatenate([angles, observation[at["speed"]], observation[at["torque"]]])
+
+    def context(self, observation: Array) -> Array:
+        return observation[self._at["context"]]
+
+    def step(self, observation: Array) -> int | None:
+        """The index of the step about to be taken, if there is a clock."""
+        if not self.has_clock:
+            return None
+        horizon = self.task.horizon
+        return min(max(round(float(observation[self._at["clock"][0]]) * horizon), 0), horizon - 1)
+
+    def action(self, torque: Array, observation: Array) -> Array:
+        """The action that comes nearest to applying ``torque``."""
+        fraction = torque / self.limits
+        if self.task.torque_rate:
+            previous = observation[self._at["torque"]] / self.limits
+            fraction = (fraction - previous) / self.task.torque_rate
+        action: Array = self._middle + self._half_range * np.clip(fraction, -1, 1)
+        return action
+
+    def torque(self, action: Array, observation: Array) -> Array:
+        """The torque that ``action`` commands."""
+        fraction = (action - self._middle) / self._half_range
+        if self.task.torque_rate:
+            previous = observation[self._at["torque"]] / self.limits
+            fraction = previous + self.task.torque_rate * fraction
+        torque: Array = self.limits * np.clip(fraction, -1, 1)
+        return torque

@@ -1,0 +1,191 @@
+"""Rigid-body dynamics of any chain of revolute joints, learned as Fourier series in the angles.
+
+    M(q)·q̈ + Ṁ·q̇ − ∂(½ q̇ᵀM q̇)/∂q + ∂V/∂q + b·q̇ + f·sign q̇ = τ
+
+Whatever the links' masses and geometry, V holds at most the first harmonic of each angle, and Mᵢⱼ
+at most the second harmonic of each angle beyond joints i and j's lower. The torque is linear in
+the series' weights, which gives a first fit. A gated HyperBF network takes up what is left.
+"""
+
+from itertools import combinations_with_replacement, product
+from typing import Self
+
+import numpy as np
+from scipy import linalg
+
+from motorlearn.agents.models import arm_kernels as kernels
+from motorlearn.agents.models.gated import GatedHyperBF
+from motorlearn.agents.planning.dynamics import evaluate
+from motorlearn.arrays import Array, Data, Indices
+from motorlearn.kernel import Kernel
+
+MAX_WAVES = 40  # in one series; long chains keep the lowest frequencies
+SECOND_HARMONIC = 4  # a group of terms, after the kernel's four kinds, with a prior of its own
+
+
+class Lagrangian:
+    """Regresses accelerations on (cos q, sin q, q̇, τ)."""
+
+    def __init__(self, joints: int, driven: tuple[int, ...]) -> None:
+        self.joints, self.driven = joints, driven
+        self._terms, self._groups = _all_terms(joints)
+        self._weights = np.zeros(len(self._terms))
+        self._residual: GatedHyperBF | None = None
+
+    def fit(self, X: Array, Y: Array, weights: Array, tune: bool = True) -> Self:
+        """Fit to rows of these precisions. Without ``tune``, keep the residual's metrics."""
+        torques = np.zeros_like(Y)
+        torques[:, self.driven] = X[:, 3 * self.joints :]
+        root = np.sqrt(weights / weights.mean())[:, None]
+        torque, spread = (float(np.sqrt(np.mean((root * x) ** 2))) + 1e-9 for x in (torques, Y))
+        inertia = torque / spread
+        self._least_inertia = 1e-3 * inertia
+        sizes = 3 * np.array([inertia, torque, 0.01 * torque, 0.01 * torque, 0.01 * inertia])
+
+        # Noise in the accelerations biases least squares on torques, so that is only a start.
+        design = self._design(X, Y) * root[:, :, None]
+        regressed = _bayesian_fit(design, torques * root, self._groups, sizes, 1e-5 * torque)[0]
+        kind, i, j = self._terms[:, :3].T
+        constant = (kind == kernels.INERTIA) & (i == j) & ~self._terms[:, 4:].any(axis=1)
+        starts = (regressed, self._weights, constant * inertia / 2)
+        current = min(starts, key=lambda w: np.sum((root * (Y - self._rigid(X, w))) ** 2))
+        predicted = self._rigid(X, current)
+
+        for _ in range(12):  # Gauss–Newton on the accelerations' errors, whitened across joints.
+            errors = root * (Y - predicted)
+            covariance = errors.T @ errors / len(Y)
+            covariance += np.eye(self.joints) * (0.02 * covariance.trace() + (1e-5 * spread) ** 2)
+            whitener = np.linalg.inv(np.linalg.cholesky(covariance))
+            design = whitener @ self._sensitivities(X, predicted, current) * root[:, :, None]
+            errors = errors @ whitener.T
+            target, self._covariance = _bayesian_fit(
+                design, errors + design @ current, self._groups, sizes, 1e-2
+            )
+            loss = np.sum(errors**2)
+            for size in (1, 0.3, 0.1):
+                trial = current + size * (target - current)
+                trial_predicted = self._rigid(X, trial)
+                new_loss = np.sum((root * (Y - trial_predicted) @ whitener.T) ** 2)
+                if new_loss < 1.1 * loss + 1e-3:  # The prior may cost a little of the fit.
+                    current, predicted = trial, trial_predicted
+                    break
+            if not new_loss < 0.95 * loss:
+                break
+        self._weights = current
+        self._fit_residual(X, Y - predicted, weights, spread, tune)
+        return self
+
+    def uncertainty(self, X: Array) -> Array:
+        slopes = self._sensitivities(X, self._rigid(X, self._weights), self._weights)
+        variances = np.maximum(((slopes @ self._covariance) * slopes).sum(axis=2), 0)
+        if self._residual is not None:
+            variances += self._residual.uncertainty(X) ** 2
+        deviations: Array = np.sqrt(variances)
+        return deviations
+
+    def kernel(self) -> Kernel:
+        parameters = self._pack(self._weights)
+        if self._residual is not None:
+            parameters = np.concatenate([parameters, self._residual.kernel().parameters])
+        return Kernel(kernels.lagrangian_kernel, parameters)
+
+    def to_data(self) -> Data:
+        return {
+            "terms": self._terms,
+            "groups": self._groups,
+            "weights": self._weights,
+            "covariance": self._covariance,
+            "least_inertia": self._least_inertia,
+            "residual": self._residual and self._residual.to_data(),
+        }
+
+    def restore(self, data: Data) -> None:
+        self._terms, self._groups, self._weights = data["terms"], data["groups"], data["weights"]
+        self._covariance, self._least_inertia = data["covariance"], data["least_inertia"]
+        if data["residual"] is not None:
+            self._residual = GatedHyperBF(self.joints, len(self.driven))
+            self._residual.restore(data["residual"])
+
+    def _fit_residual(
+        self, X: Array, errors: Array, weights: Array, spread: float, tune: bool
+    ) -> None:
+        """Keep a residual network only if errors are large enough to matter, and not just noise."""
+        network, self._residual = self._residual, None
+        variance = np.mean(weights @ errors**2) / weights.sum()
+        enough = errors.size > 3 * np.count_nonzero(self._weights) + 20
+        if enough and variance > (2e-3 * spread) ** 2 and (tune or network):
+            network = network or GatedHyperBF(self.joints, len(self.driven))
+            network.fit(X, errors, weights / weights.mean(), tune)
+            if np.mean(network.noise**2) < 0.6 * variance:
+                self._residual = network
+
+    def _pack(self, weights: Array) -> Array:
+        rows = np.column_stack([self._terms, weights])[weights != 0]
+        return np.concatenate([[len(rows), self._least_inertia], self.driven, rows.ravel()])
+
+    def _rigid(self, X: Array, weights: Array) -> Array:
+        return evaluate(Kernel(kernels.lagrangian_kernel, self._pack(weights)), X, self.joints)
+
+    def _design(self, X: Array, accelerations: Array) -> Array:
+        """The torque for a unit weight on each term, (rows, joints, terms)."""
+        motions = np.column_stack([X[:, 2 * self.joints : 3 * self.joints], accelerations])
+        design = kernels.lagrangian_design(self._terms.ravel(), X, motions)
+        return design.reshape(len(X), -1, self.joints).transpose(0, 2, 1)
+
+    def _sensitivities(self, X: Array, accelerations: Array, weights: Array) -> Array:
+        """∂q̈/∂weights = −M⁻¹·∂τ/∂weights, (rows, joints, terms)."""
+        design, joints = self._design(X, accelerations), self.joints
+        columns = [(self._design(X, accelerations + e) - design) @ weights for e in np.eye(joints)]
+        inertias = np.stack(columns, axis=2) + 1e-3 * self._least_inertia * np.eye(joints)
+        slopes: Array = -np.linalg.inv(inertias) @ design
+        return slopes
+
+
+def _all_terms(joints: int) -> tuple[Array, Indices]:
+    """Every term of the series as the kernel reads it, and the group whose prior it shares."""
+
+    def waves(first: int, highest: int) -> list[tuple[int, ...]]:
+        """(sine, frequencies...) over the angles from ``first`` on, counting k and −k once."""
+        harmonics = range(-highest, highest + 1)
+        every = [(0,) * first + k for k in product(harmonics, repeat=joints - first)]
+        kept = [k for k in every if k > (0,) * joints]
+        # Angles add up along a chain, so runs of equal frequencies come first.
+        kept.sort(key=lambda k: np.abs(np.diff((0, *k, 0))).sum())
+        return [(sine, *k) for k in kept[:MAX_WAVES] for sine in (0, 1)]
+
+    flat = (0,) * (1 + joints)
+    terms = [(kernels.POTENTIAL, 0, 0, *wave) for wave in waves(0, 1)]
+    terms += [(kind, j, j, *flat) for kind in (kernels.VISCOUS, kernels.DRY) for j in range(joints)]
+    for i, j in combinations_with_replacement(range(joints), 2):
+        terms += [(kernels.INERTIA, i, j, *wave) for wave in (flat, *waves(i + 1, 2))]
+    table = np.array(terms)
+    second = np.abs(table[:, kernels.TERM_HEADER :]).max(axis=1) == 2
+    return table.astype(float), np.where(second, SECOND_HARMONIC, table[:, 0])
+
+
+def _bayesian_fit(
+    design: Array, targets: Array, groups: Indices, sizes: Array, least_noise: float
+) -> tuple[Array, Array]:
+    """The posterior mean and covariance of linear weights, with a prior size for each group.
+
+    MacKay's updates fit the sizes and the noise. Groups that the data don't ask for get weight 0.
+    """
+    design, targets = design.reshape(targets.size, -1), targets.ravel()
+    gram, moments = design.T @ design, design.T @ targets
+    optional = np.arange(len(sizes)) >= kernels.VISCOUS
+    variances, noise = sizes**2, 1e-4 * np.mean(targets**2) + least_noise**2
+    for round_ in range(8):
+        prior = np.sqrt(variances)[groups]
+        precision = gram * np.outer(prior, prior) / noise
+        precision[np.diag_indices_from(precision)] += 1 + 1e-14 * precision.diagonal().max()
+        inverse = linalg.cho_solve(linalg.cho_factor(precision), np.eye(len(prior)))
+        mean = prior * (inverse @ (prior * moments)) / noise
+        determined = np.bincount(groups, 1 - inverse.diagonal(), len(sizes)) * (variances > 0)
+        squares = np.bincount(groups, mean**2, len(sizes))
+        spare = max(len(targets) - determined.sum(), 1)
+        noise = np.sum((targets - design @ mean) ** 2) / spare + least_noise**2
+        # One imagined weight of each group's typical size, or of none if it is optional.
+        variances = (squares + np.where(optional, 0, sizes**2)) / (np.maximum(determined, 0) + 1)
+        if round_ >= 4:
+            variances[optional & (determined < 0.3)] = 0
+    return mean, inverse * np.outer(prior, prior)
