@@ -1,0 +1,264 @@
+"""The metric, noise and priors of a Gaussian network, from the marginal likelihood.
+
+The covariance is s·exp(−‖W(z − z′)‖²) + Σ aₖ pₖ(z) pₖ(z′) + noise / weight, where pₖ are the
+monomials. The constant term and the overall scale are integrated out (restricted likelihood). The
+search takes Newton steps with the average-information matrix (Gilmour, Thompson and Cullis, 1995),
+which costs little more than the gradient and needs far fewer steps than a quasi-Newton method.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import blas, lapack
+
+from motorlearn.agents.models.features import monomial_factors, monomials, sample
+from motorlearn.agents.models.network import GAUSSIAN, responses
+from motorlearn.arrays import Array
+
+# The least noise, as a share of the prior variance: below it rounding swamps the likelihood.
+JITTER = 1e-12
+_FIRST_ROWS = 200
+_TOLERANCE = 0.03  # nats
+
+# The gradient, and a positive definite stand-in for the Hessian, computed only if needed.
+Slopes = Callable[[], tuple[Array, Array]]
+
+
+class Hyperparameters(NamedTuple):
+    """All that the likelihood sets, for scaled data. Variances are relative to a common scale."""
+
+    metric: Array  # W, upper triangular
+    signal: float  # s
+    noise: float
+    tail: Array  # the prior variance of each monomial but the constant
+    jitter: float = 0.0
+
+
+class Evidence:
+    """The negative log posterior of the hyperparameters, as a function of one vector.
+
+    The vector holds the logarithms of the squared diagonal of W, of s, of the noise, of each linear
+    term's variance and of one that the higher terms share. Then, for a full metric, come the entries
+    of W above the diagonal, each divided by its row's diagonal entry.
+    """
+
+    def __init__(self, Z: Array, target: Array, weights: Array, degree: int, full: bool) -> None:
+        self.Z, self.inverse_weights = Z, 1 / weights
+        self.sides = np.asfortranarray(np.column_stack([np.ones(len(Z)), target]))
+        self.size = size = Z.shape[1]
+        self.terms = monomials(Z, monomial_factors(size, degree))[:, 1:]
+        self.powers = (self.terms**2).mean(axis=0)
+        self.group = np.minimum(np.arange(self.terms.shape[1]), size)
+        groups = min(self.terms.shape[1], size + 1)
+        self.members = np.eye(groups)[self.group]
+        self.tail = slice(size + 2, size + 2 + groups)
+        self.above = np.nonzero(np.triu(np.full((size, size), full), 1))
+
+        # Each prior is quadratic near its centre and linear far off, so data can always overrule
+        # it. Those of s and the noise are so gentle that two spare rows prove a target linear.
+        varying = max(int(Z.any(axis=0).sum()), 1)
+        counts = [size, 1, 1, groups, len(self.above[0])]
+        self.centre = np.repeat([np.log(0.25 / varying), 0, -12, -np.log(varying), 0], counts)
+        self.slope = np.repeat([0.5, 0.25, 0.15, 0.25, 1.0], counts)
+        self.bend = np.repeat([2.0, 2.0, 2.0, 2.0, 0.5], counts)
+
+    def starts(self) -> list[Array]:
+        """A noisy start, whose slopes are a safe guide, and one for an exact polynomial."""
+        noisy, polynomial = self.centre.copy(), self.centre.copy()
+        noisy[self.size + 1] = -4.0
+        polynomial[self.size : self.size + 2] = -28.0
+        return [noisy, polynomial] if self.terms.size else [noisy]
+
+    def unpack(self, vector: Array) -> Hyperparameters:
+        """The hyperparameters that a vector stands for."""
+        size, variances = self.size, np.exp(vector[: self.tail.stop])
+        metric = np.eye(size)
+        metric[self.above] = vector[self.tail.stop :]
+        metric *= np.sqrt(variances[:size, None])
+        signal, noise, tail = variances[size], variances[size + 1], variances[self.tail][self.group]
+        return Hyperparameters(metric, signal, noise, tail, JITTER * (signal + tail @ self.powers))
+
+    def pack(self, given: Hyperparameters) -> Array:
+        """The inverse of ``unpack``. A zero on the metric's diagonal takes the prior's value."""
+        vector, diagonal = self.centre.copy(), given.metric.diagonal()
+        known = np.flatnonzero(diagonal)
+        vector[known] = 2 * np.log(np.abs(diagonal[known]))
+        variances = [given.signal, given.noise, *given.tail[: self.members.shape[1]]]
+        vector[self.size : self.size + len(variances)] = np.log(variances)
+        rows = np.where(diagonal == 0, 1.0, diagonal)[self.above[0]]
+        vector[self.tail.stop :] = given.metric[self.above] / rows
+        return vector
+
+    def __call__(self, vector: Array) -> tuple[float, Slopes | None]:
+        given, rows = self.unpack(vector), len(self.Z)
+        radial = responses(GAUSSIAN, given.metric, self.Z, self.Z).T
+        terms = self.terms * np.sqrt(given.tail)
+        if terms.size:
+            covariance = blas.dsyrk(1.0, terms.T, given.signal, radial, trans=1, lower=1)
+        else:
+            covariance = given.signal * radial
+        covariance.T.flat[:: rows + 1] += given.noise * self.inverse_weights + given.jitter
+        factor, failed = lapack.dpotrf(covariance, lower=1, overwrite_a=1)
+        if failed:
+            return np.inf, None
+        ones, target = blas.dtrsm(1.0, factor, self.sides, lower=1).T
+        mass = ones @ ones
+        ones = ones / np.sqrt(mass)
+        target = target - ones * (ones @ target)
+        misfit = target @ target + 1e-300
+        offset = vector - self.centre
+        distance = np.hypot(offset, self.bend)
+        value = 0.5 * ((rows - 1) * np.log(misfit) + np.log(mass)) + np.log(factor.diagonal()).sum()
+
+        def slopes() -> tuple[Array, Array]:
+            unit = target / np.sqrt(misfit)
+            gradient, curvature = self._slopes(given, radial, terms, factor, ones, unit)
+            curvature.flat[:: len(vector) + 1] += self.slope / distance
+            return gradient + self.slope * offset / distance, curvature
+
+        return float(value + self.slope @ distance), slopes
+
+    def _slopes(
+        self,
+        given: Hyperparameters,
+        radial: Array,
+        terms: Array,
+        factor: Array,
+        ones: Array,
+        target: Array,
+    ) -> tuple[Array, Array]:
+        """The gradient and the average information; ``ones`` and ``target`` are whitened units.
+
+        With P the inverse covariance less the constant's part and α = Py, each parameter needs
+        only the trace of P·dK and the vector dK·α.
+        """
+        size, rows = self.size, len(self.Z)
+        units = np.array([ones, target]).T
+        level, alpha = blas.dtrsm(1.0, factor, units, lower=1, trans_a=1).T
+        precision = lapack.dpotri(factor, lower=1)[0]  # Only the lower triangle is ever read.
+        precision = blas.dsyr(-1.0, level, a=precision, lower=1, overwrite_a=1)
+        diagonal = precision.diagonal().copy()
+        tail_traces = np.zeros(0)
+        if terms.size:
+            tail_traces = (terms * blas.dsymm(1.0, precision, terms, lower=1)).sum(axis=0)
+
+        # A parameter of the metric has dK = −K ∘ Δleft ∘ Δright, where Δ takes pairwise differences.
+        left = right = self.Z @ given.metric.T
+        if self.above[0].size:
+            row, column = self.above
+            right = np.hstack([left, 2 * given.metric.diagonal()[row] * self.Z[:, column]])
+            left = np.hstack([left, left[:, row]])
+        count, both = left.shape[1], left * right
+        columns = np.hstack([self.sides[:, :1], right, left, both])
+        sums = radial @ (columns * (given.signal * alpha)[:, None])
+        by_right, by_left, by_both = (
+            sums[:, 1 + k * count : 1 + (k + 1) * count] for k in range(3)
+        )
+        metric_moves = left * by_right + right * by_left - both * sums[:, :1] - by_both
+        precision *= radial
+        weighted = blas.dsymm(given.signal, precision, columns[:, : 1 + count], lower=1)
+        metric_traces = 2 * ((left * weighted[:, 1:]).sum(axis=0) - weighted[:, 0] @ both)
+
+        noise = given.noise * self.inverse_weights
+        moves = np.column_stack(
+            [
+                metric_moves[:, :size],
+                sums[:, 0],
+                noise * alpha,
+                (terms * (alpha @ terms)) @ self.members,
+                metric_moves[:, size:],
+            ]
+        )
+        traces = np.concatenate(
+            [
+                metric_traces[:size],
+                [weighted[:, 0].sum(), noise @ diagonal],
+                tail_traces @ self.members,
+                metric_traces[size:],
+            ]
+        )
+        jitter = np.zeros(len(traces))
+        jitter[size] = JITTER * given.signal
+        jitter[self.tail] = JITTER * (given.tail * self.powers) @ self.members
+        moves += alpha[:, None] * jitter
+        traces += diagonal.sum() * jitter
+
+        gradient = 0.5 * (traces - (rows - 1) * (alpha @ moves))
+        moves = blas.dtrsm(1.0, factor, moves, lower=1)
+        moves -= units @ (units.T @ moves)
+        return gradient, 0.5 * (rows - 1) * (moves.T @ moves)
+
+
+def descend(
+    objective: Callable[[Array], tuple[float, Slopes | None]], starts: Sequence[Array], steps: int
+) -> tuple[Array, float]:
+    """Minimise by damped Newton steps from the best of the starts; return the point and value."""
+    value, slopes, point = min(((*objective(start), start) for start in starts), key=lambda t: t[0])
+    reach = 2.0  # No coordinate moves much further than this in one step.
+    for _ in range(steps):
+        if slopes is None:
+            break
+        gradient, curvature = slopes()
+        for _ in range(4):
+            damped = curvature + np.diag(np.abs(gradient) / reach)
+            step = -lapack.dposv(damped, gradient)[1]
+            step *= min(1.0, 2 * reach / (np.abs(step).max() + 1e-300))
+            hoped = -(gradient @ step + 0.5 * step @ curvature @ step)
+            if not hoped > _TOLERANCE:
+                return point, value
+            trial = np.clip(point + step, -60.0, 30.0)
+            new_value, slopes = objective(trial)
+            gain = value - new_value
+            if gain > 0:
+                reach = min(reach * 2, 8.0) if gain > 0.6 * hoped else reach
+                point, value = trial, new_value
+                break
+            reach = min(reach, np.abs(step).max()) / 3
+        else:
+            break
+    return point, value
+
+
+def maximise_likelihood(
+    Z: Array,
+    target: Array,
+    weights: Array,
+    *,
+    degree: int = 1,
+    full: bool = False,
+    start: Hyperparameters | None = None,
+    afresh: bool = True,
+    steps: int = 50,
+    most_rows: int = 1000,
+) -> Hyperparameters:
+    """The most probable hyperparameters for scaled inputs, one scaled output and weights near 1.
+
+    A search ``afresh`` begins on a few rows, where steps are cheap, and goes on to ``most_rows``.
+    If there is a ``start`` as well, the last stage begins from the better of the two.
+    """
+    # Exact copies of a row would prove that there is no noise.
+    table = np.ascontiguousarray(np.column_stack([Z, target]))
+    distinct = np.sort(np.unique(table.view(f"V{8 * table.shape[1]}"), return_index=True)[1])
+
+    def evidence(count: int, full: bool) -> Evidence:
+        rows = distinct[sample(len(distinct), count)]
+        return Evidence(Z[rows], target[rows], weights[rows], degree, full)
+
+    counts = [min(len(distinct), most_rows)]
+    last = evidence(counts[0], full)
+    if len(distinct) < 3 or not target.any():
+        return last.unpack(last.centre)
+    found = [] if start is None else [start]
+    if afresh or start is None:
+        while counts[0] > 1.5 * max(_FIRST_ROWS, 12 * Z.shape[1]):
+            counts.insert(0, counts[0] // 2)
+        stage = last if len(counts) == 1 and not full else evidence(counts[0], False)
+        best = stage.unpack(descend(stage, stage.starts(), steps)[0])
+        if stage is last and start is None:
+            return best
+        for count in counts[0 if full else 1 : -1]:
+            stage = evidence(count, full)
+            best = stage.unpack(descend(stage, [stage.pack(best)], steps)[0])
+        found.append(best)
+    return last.unpack(descend(last, [last.pack(each) for each in found], steps)[0])

@@ -1,0 +1,151 @@
+"""What ``RBF`` and ``HyperBF`` share: one network for each output, and the rows behind them."""
+
+import math
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from sklearn.utils.validation import check_array, check_is_fitted
+
+from motorlearn.agents.models.estimator import Estimator
+from motorlearn.agents.models.features import Features, sample
+from motorlearn.agents.models.network import Network, evaluate, pack
+from motorlearn.agents.models.posterior import Posterior
+from motorlearn.arrays import Array, Data
+from motorlearn.kernel import Kernel, one_thread
+from motorlearn.options import check_count
+
+DEFAULT_CENTRES = 1000
+MOST_CENTRES = 5000
+MOST_TERMS = 5000
+
+
+class NetworkEstimator(Estimator):
+    """The base of the regressors that are networks of radial basis functions."""
+
+    centers: Any
+
+    _X: Array
+    _Y: Array
+    _weights: Array
+    _unit_weight: float  # the sample weight that counts as 1 in the posteriors
+    _posteriors: list[Posterior]
+    _networks: list[Network]
+
+    @property
+    def n_samples_(self) -> int:
+        """The number of rows in the fit."""
+        return len(self._X)
+
+    @property
+    def centers_(self) -> Array | list[Array]:
+        """The centres (centres, inputs), in a list by output if ``y`` had two dimensions."""
+        centres = [self.x_scaling_.undo(network.centres) for network in self._networks]
+        return centres[0] if self._flat else centres
+
+    @property
+    def metric_(self) -> Array:
+        """W of eq. 2.10 in the inputs' units, (outputs, inputs, inputs)."""
+        metrics = np.array([network.metric for network in self._networks])
+        return self._shaped(metrics * self.x_scaling_.gain, axis=0)
+
+    @property
+    def noise_(self) -> Array:
+        """The standard deviation of the noise in a row of weight 1, (outputs,)."""
+        variances = [
+            fit.scale() * (fit.noise + fit.jitter) * self._unit_weight for fit in self._posteriors
+        ]
+        varies = self.y_scaling_.gain > 0
+        return self._shaped(np.sqrt(variances) * self.y_scaling_.scale * varies, axis=0)
+
+    @property
+    def relevance_(self) -> Array:
+        """The RMS slope over the data, in standard deviations of each, (outputs, inputs)."""
+        slopes = self._jacobian(self.x_scaling_.apply(self._X[sample(len(self._X), 1000)]))
+        varies = self.x_scaling_.gain > 0
+        return self._shaped(np.sqrt((slopes**2).mean(axis=0)) * varies, axis=0)
+
+    def kernel(self) -> Kernel:
+        """``predict`` and ``jacobian`` for one row, as a snapshot of the present fit."""
+        check_is_fitted(self)
+        return pack(self._networks, self.x_scaling_, self.y_scaling_)
+
+    def _predict(self, Z: Array) -> Array:
+        return evaluate(self._packed, Z, self.n_outputs_)
+
+    def _jacobian(self, Z: Array) -> Array:
+        return evaluate(self._packed, Z, self.n_outputs_, derivatives=True)
+
+    def _uncertainty(self, Z: Array) -> Array:
+        # Nearer than queries are held elsewhere, since this squares the tail's highest power.
+        limit = 10.0 ** (100 / max(self._networks[0].factors.shape[1] + 1, 2))
+        with one_thread():
+            return np.column_stack(
+                [fit.deviation(Z.clip(-limit, limit)) for fit in self._posteriors]
+            )
+
+    def _keep(self, X: Array, Y: Array, weights: Array) -> tuple[Array, Array, Array]:
+        """Make these the rows of the fit, and return them scaled."""
+        self._X, self._Y, self._weights = X, Y, weights
+        self._unit_weight = float(np.median(weights))
+        return *self._rescale(X, Y), self._relative(weights)
+
+    def _relative(self, weights: Array) -> Array:
+        return np.clip(weights / self._unit_weight, 1e-100, 1e100)
+
+    def _joined(self, X: Array, Y: Array, weights: Array) -> tuple[Array, Array, Array]:
+        """The rows of the fit, followed by these."""
+        return np.vstack([self._X, X]), np.vstack([self._Y, Y]), np.append(self._weights, weights)
+
+    def _adopt(self, posteriors: list[Posterior], networks: list[Network] | None = None) -> None:
+        self._posteriors = posteriors
+        self._networks = networks or [fit.network() for fit in posteriors]
+        self._packed = pack(self._networks).parameters
+
+    def _checked_centres(self) -> tuple[Array | None, int | None]:
+        """The scaled centres if the setting gives them, and their number if it gives either."""
+        if self.centers is None:
+            return None, None
+        if isinstance(self.centers, Real | str):
+            return None, check_count("centers", self.centers, 1, MOST_CENTRES)
+        centres = check_array(self.centers, dtype=np.float64, input_name="centers")
+        if centres.shape[1] != self.n_features_in_:
+            raise ValueError(
+                f"centers has {centres.shape[1]} columns, but X has {self.n_features_in_}."
+            )
+        count = check_count("The number of centers", len(centres), 1, MOST_CENTRES)
+        return self.x_scaling_.apply(centres), count
+
+    def _checked_degree(self, degree: object, low: int, high: int) -> int:
+        checked = check_count("degree", degree, low, high)
+        if (terms := math.comb(self.n_features_in_ + checked, checked)) > MOST_TERMS:
+            raise ValueError(
+                f"A tail of degree {checked} in {self.n_features_in_} inputs has {terms:,} terms, "
+                f"and the limit is {MOST_TERMS:,}."
+            )
+        return checked
+
+    def _state(self) -> Data:
+        outputs = [
+            {
+                **fit._asdict(),
+                "features": fit.features._asdict(),
+                "coefficients": network.coefficients,
+                "polynomial": network.polynomial,
+            }
+            for fit, network in zip(self._posteriors, self._networks, strict=True)
+        ]
+        rows = {"X": self._X, "Y": self._Y, "weights": self._weights}
+        return {**super()._state(), **rows, "unit_weight": self._unit_weight, "outputs": outputs}
+
+    def _restore(self, state: Data) -> None:
+        super()._restore(state)
+        self._X, self._Y, self._weights = state["X"], state["Y"], state["weights"]
+        self._unit_weight = state["unit_weight"]
+        posteriors, networks = [], []
+        for saved in state["outputs"]:
+            own = Features(**saved["features"])
+            posteriors.append(Posterior(own, *(saved[name] for name in Posterior._fields[1:])))
+            radial = own.basis, own.metric, own.centres, saved["coefficients"]
+            networks.append(Network(*radial, own.factors, saved["polynomial"]))
+        self._adopt(posteriors, networks)
