@@ -1,0 +1,153 @@
+"""Scoring an agent on fixed starts, so that two agents' scores differ only by their skill."""
+
+import itertools
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol
+
+import gymnasium as gym
+import numpy as np
+
+from motorlearn.agents.base import Agent
+from motorlearn.agents.vectors import VectorEnv, native_vector
+from motorlearn.agents.world import Env
+from motorlearn.arrays import Array, Indices
+from motorlearn.options import check_count
+
+MAX_EPISODES = 10_000_000
+_BATCHES = range(8, 1025)  # The numbers of episodes that are worth running side by side.
+
+
+class Policy(Protocol):
+    """Anything that acts as Stable-Baselines3's models do."""
+
+    def predict(
+        self,
+        observation: Any,
+        state: Any = ...,
+        episode_start: Any = ...,
+        deterministic: bool = ...,
+    ) -> tuple[Any, Any]: ...
+
+
+class Outcome(NamedTuple):
+    """How an episode went. ``success`` is 1, 0, or NaN if the environment does not say."""
+
+    total_reward: float
+    length: int
+    success: float
+
+
+@dataclass(frozen=True, eq=False)
+class Evaluation:
+    """Each episode's outcome, in the order of their seeds."""
+
+    returns: Array
+    lengths: Indices
+    successes: Array
+
+    @property
+    def mean_return(self) -> float:
+        return float(self.returns.mean())
+
+    @property
+    def std_return(self) -> float:
+        return float(self.returns.std())
+
+    @property
+    def success_rate(self) -> float | None:
+        """The share of episodes that end with ``info["is_success"]``, if any reports it."""
+        return None if np.isnan(self.successes).all() else float(np.mean(self.successes == 1))
+
+    def __repr__(self) -> str:
+        return (
+            f"Evaluation(episodes={len(self.returns)}, mean_return={self.mean_return:.6g}, "
+            f"std_return={self.std_return:.3g}, success_rate={self.success_rate})"
+        )
+
+
+def evaluate(
+    agent: Policy,
+    env: Env | str,
+    episodes: int = 10,
+    seed: int = 0,
+    deterministic: bool = True,
+    max_steps: int = 100_000,
+) -> Evaluation:
+    """Run whole episodes without learning. Episode i starts from ``reset(seed=seed + i)``.
+
+    Args:
+        agent: Anything with Stable-Baselines3's ``predict``.
+        env: One Gymnasium environment, or its id.
+        episodes: How many. They run side by side wherever that gives the same episodes.
+        seed: The first episode's seed.
+        deterministic: Whether to take the best action, and not a sampled one.
+        max_steps: An episode longer than this is taken to be endless, which is an error.
+    """
+    env = gym.make(env) if isinstance(env, str) else env
+    if not isinstance(env, gym.Env):
+        raise ValueError(f"env must be one Gymnasium environment, not a {type(env).__name__}.")
+    first = check_count("seed", seed)
+    seeds = range(first, first + check_count("episodes", episodes, 1, MAX_EPISODES))
+    max_steps = check_count("max_steps", max_steps, 1)
+    outcomes: list[Outcome] = []
+    for start in range(0, len(seeds), _BATCHES[-1]):
+        batch = seeds[start : start + _BATCHES[-1]]
+        # Only our own agents are known to take batches.
+        together = len(batch) in _BATCHES and isinstance(agent, Agent)
+        if together and (vector := native_vector(env, len(batch))) is not None:
+            with closing(vector):
+                outcomes += _side_by_side(agent, vector, batch, deterministic, max_steps)
+        else:
+            outcomes += [_episode(agent, env, each, deterministic, max_steps) for each in batch]
+    return Evaluation(*map(np.array, zip(*outcomes, strict=True)))
+
+
+def _episode(agent: Policy, env: Env, seed: int, deterministic: bool, max_steps: int) -> Outcome:
+    observation, _ = env.reset(seed=seed)
+    state, total = None, 0.0
+    for step in _steps(max_steps):
+        action, state = agent.predict(
+            observation,
+            state=state,
+            episode_start=np.array([step == 1]),
+            deterministic=deterministic,
+        )
+        observation, reward, terminated, truncated, info = env.step(action)
+        total += float(reward)
+        if terminated or truncated:
+            break
+    return Outcome(total, step, float(info.get("is_success", np.nan)))
+
+
+def _side_by_side(
+    agent: Policy, vector: VectorEnv, seeds: range, deterministic: bool, max_steps: int
+) -> Iterator[Outcome]:
+    """One episode from each copy. Counting those that follow would favour short episodes."""
+    observations, _ = vector.reset(seed=list(seeds))  # type: ignore[arg-type]
+    returns, lengths = np.zeros(len(seeds)), np.zeros(len(seeds), dtype=np.int64)
+    successes = np.full(len(seeds), np.nan)
+    state, ended, running = None, np.ones(len(seeds), dtype=bool), np.ones(len(seeds), dtype=bool)
+    for step in _steps(max_steps):
+        actions, state = agent.predict(observations, state, ended, deterministic)
+        observations, rewards, terminated, truncated, infos = vector.step(actions)
+        returns[running] += rewards[running]
+        ended = terminated | truncated
+        if (last := running & ended).any():
+            lengths[last] = step
+            successes[last] = infos["final_info"]["is_success"][last]
+            running &= ~ended
+        if not running.any():
+            break
+    return map(Outcome, returns, lengths, successes)
+
+
+def _steps(max_steps: int) -> Iterator[int]:
+    for step in itertools.count(1):
+        if step > max_steps:
+            raise ValueError(
+                f"An episode has not ended after {max_steps:,} steps: give the environment a "
+                "max_episode_steps, or raise max_steps."
+            )
+        yield step
