@@ -53,6 +53,7 @@ class ArmEnv(MotorEnv):
     """
 
     state_type = arms.STATE
+    drawn = ("angle2", "applied1", "applied2", "goal1", "goal2")
     limits: ClassVar[tuple[float, ...]]  # N·m, one a joint; zero where it is passive
     horizon: ClassVar[int]
     task: ArmTask
@@ -222,7 +223,7 @@ class OneLinkArm(MoveEnv):
 
 
 class TwoLinkArm(MoveEnv):
-    """Move the hand of two uniform rods (thesis 4.5.2). See :class:`MoveEnv` and :class:`ArmEnv`."""
+    """Move two uniform rods (thesis 4.5.2). See :class:`MoveEnv` and :class:`ArmEnv`."""
 
     defaults = _SHARED | {"start": (1.4, -0.6), "goal": (1.4, 0.6), "control": "torque"}
     kernel = arms.TWO_LINK_MOVE

@@ -37,6 +37,7 @@ class Basketball(MotorEnv):
     kernel = balls.SHOT
     state_type = balls.SHOT_STATE
     state_fields = ("distance",)
+    drawn = ("velocity_x", "velocity_y")
     task: ShotTask
 
     def _configure(self, options: Data) -> None:

@@ -31,6 +31,7 @@ class RacquetBounce(MotorEnv):
     kernel = balls.BOUNCE
     state_type = balls.RACQUET_STATE
     state_fields = _ENTRIES[1:]
+    drawn = ("racquet_velocity", "release_step")
     reported = "hit_phase"
     task: CycleTask
 

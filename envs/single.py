@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import gymnasium as gym
 import numpy as np
@@ -23,6 +23,9 @@ from motorlearn.envs.kernels.episodes import (
 from motorlearn.options import check_choice, check_names
 from motorlearn.task import Task
 
+if TYPE_CHECKING:
+    from motorlearn.envs.rendering.viewer import Viewer
+
 RENDER_MODES = ["human", "rgb_array"]
 
 
@@ -39,6 +42,7 @@ class MotorEnv(gym.Env[Array, Any], ABC):
     defaults: ClassVar[Data]
     kernel: ClassVar[EpisodeKernel]
     state_type: ClassVar[np.dtype[np.void]]
+    drawn: ClassVar[tuple[str, ...]]  # The fields that pictures need, beyond the physical state
     reported: ClassVar[str | None] = None  # A field of the state that is in the info unless NaN
 
     task: Task
@@ -59,6 +63,7 @@ class MotorEnv(gym.Env[Array, Any], ABC):
         self._rewards, self._flags = np.zeros(1), np.zeros((1, len(FLAGS)), dtype=np.bool_)
         self._keyed_by: np.random.Generator | None = None
         self._running = False
+        self._viewer = self.make_viewer() if render_mode else None
 
     @abstractmethod
     def _configure(self, options: Data) -> None:
@@ -78,6 +83,11 @@ class MotorEnv(gym.Env[Array, Any], ABC):
         """A copy of the physical state, as ``reset(options={"state": ...})`` takes it."""
         return np.array([self._states[name][0] for name in self.state_fields])
 
+    def snapshot(self) -> dict[str, float]:
+        """The numbers from which this moment is drawn, for recording."""
+        state = self._states[0]
+        return {name: float(state[name]) for name in ("step", *self.state_fields, *self.drawn)}
+
     def reset(self, *, seed: int | None = None, options: Data | None = None) -> tuple[Array, Data]:
         check_names("reset option", options or {}, ["state"])
         given = self.starting_fields(options["state"]) if options else {}
@@ -95,6 +105,8 @@ class MotorEnv(gym.Env[Array, Any], ABC):
                 self._states[name] = value
             observation = self._run(NO_ACTIONS)[1]
         self._running = True
+        if self._viewer:
+            self._viewer.see(self._states)
         return observation, {}
 
     def step(self, action: Any) -> tuple[Array, float, bool, bool, Data]:
@@ -113,7 +125,26 @@ class MotorEnv(gym.Env[Array, Any], ABC):
         info = {"is_success": success}
         if self.reported and not math.isnan(value := self._states[self.reported].item()):
             info[self.reported] = value
+        if self._viewer:
+            self._viewer.see(self._states)
         return observation, self._rewards.item(), terminated, False, info
+
+    def render(self) -> Any:
+        if self._viewer is None:
+            gym.logger.warn("There is nothing to render: pass render_mode to gymnasium.make.")
+            return None
+        if self._keyed_by is None:
+            raise ResetNeeded("Call reset() before render().")
+        return self._viewer.render()
+
+    def close(self) -> None:
+        if self._viewer:
+            self._viewer.close()
+
+    def make_viewer(self) -> "Viewer":
+        from motorlearn.envs.rendering.viewer import Viewer  # Only rendering needs pygame.
+
+        return Viewer(self)
 
     def _run(self, actions: Array) -> tuple[int, Array]:
         seen = np.empty(self._observations_shape)

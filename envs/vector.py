@@ -28,6 +28,7 @@ from motorlearn.options import check_choice, check_count, check_names
 from motorlearn.registration import ENVIRONMENTS
 
 MAX_ENVS = 2**22
+_MAX_RENDERED = 256
 _ENVS_A_THREAD = 8192  # With fewer, waking a thread costs about what it saves.
 
 
@@ -78,6 +79,8 @@ class MotorVectorEnv(VectorEnv[Array, Any, Any]):
         self._states["key"] = self.np_random.integers(2**64, size=self.num_envs, dtype=np.uint64)
         self._refusal = "Call reset() before the first step."
         self._started = False
+        shown = check_count("num_envs", num_envs, 1, _MAX_RENDERED) if self.render_mode else 0
+        self._viewers = [single.make_viewer() for _ in range(shown)]
 
     @property
     def state(self) -> Array:
@@ -104,6 +107,7 @@ class MotorVectorEnv(VectorEnv[Array, Any, Any]):
         self._started = True
         if self.autoreset_mode is not AutoresetMode.DISABLED or self._all_running():
             self._refusal = ""
+        self._show()
         return observations, {}
 
     def step(self, actions: Any) -> tuple[Array, Array, Mask, Mask, Data]:
@@ -126,7 +130,23 @@ class MotorVectorEnv(VectorEnv[Array, Any, Any]):
             observations = self._restart(over)
         elif ended and self.autoreset_mode is AutoresetMode.DISABLED:
             self._refusal = "Autoreset is disabled: reset the episodes that ended, by reset_mask."
+        self._show()
         return observations, rewards, terminated, truncated, infos
+
+    def render(self) -> Any:
+        if not self._viewers:
+            return self.prototype.render()
+        if not self._started:
+            raise ResetNeeded("Call reset() before render().")
+        return tuple(viewer.render() for viewer in self._viewers)
+
+    def close_extras(self, **kwargs: Any) -> None:
+        for viewer in self._viewers:
+            viewer.close()
+
+    def _show(self) -> None:
+        for row, viewer in enumerate(self._viewers):
+            viewer.see(self._states[row : row + 1])
 
     def _infos(self, success: Mask, stepped: Mask) -> Data:
         infos: Data = {}

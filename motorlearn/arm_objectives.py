@@ -7,7 +7,6 @@ class, and the environments compile the same function into their rewards.
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np

@@ -37,10 +37,17 @@ def launch(speed_action: Array, angle_action: Array) -> tuple[Array, Array]:
 
 @inlined
 def fall_time(height: float, velocity: float) -> float:
-    """When a ball that is ``height`` above a level, and rising at ``velocity``, falls through it."""
+    """When a ball ``height`` above a level, and rising at ``velocity``, falls through it."""
     impact = math.sqrt(velocity * velocity + 2 * GRAVITY * height)
     # Each form avoids subtracting nearly equal numbers.
     return (velocity + impact) / GRAVITY if velocity >= 0 else 2 * height / (impact - velocity)
+
+
+@inlined
+def shot_scores(distance: float, velocity_x: float, velocity_y: float) -> bool:
+    if velocity_y * abs(velocity_y) < 2 * GRAVITY * HOOP_HEIGHT:  # It never gets that high.
+        return False
+    return abs(velocity_x * fall_time(-HOOP_HEIGHT, velocity_y) - distance) <= HOOP_RADIUS
 
 
 @inlined
@@ -75,9 +82,7 @@ def _settle_shot(p: Record, s: Record, action: Array) -> tuple[float, bool, bool
     speed *= 1 + p.speed_noise * first
     sin, cos = sincos(angle + p.angle_noise * second)
     s.velocity_x, s.velocity_y = speed * cos, speed * sin
-    # The time is NaN or negative if the ball never gets that high.
-    time = fall_time(-HOOP_HEIGHT, s.velocity_y)
-    scores = (time > 0) & (abs(s.velocity_x * time - s.distance) <= HOOP_RADIUS)
+    scores = shot_scores(s.distance, s.velocity_x, s.velocity_y)
     return (1.0 if scores else 0.0) if p.binary else -_closest_approach(s), True, scores
 
 

@@ -1,0 +1,1 @@
+"""Recording episodes, and playing them in a window or as video."""

@@ -1,0 +1,217 @@
+"""Recorded episodes, which replay without the agent."""
+
+import copy
+import dataclasses
+import zlib
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Protocol, Self, SupportsFloat
+
+import gymnasium as gym
+import numpy as np
+from numpy.typing import NDArray
+
+from motorlearn.agents.archive import read_archive, write_archive
+from motorlearn.agents.world import Env
+from motorlearn.arrays import Array, Data
+from motorlearn.files import PathLike
+
+if TYPE_CHECKING:
+    from motorlearn.envs.rendering.canvas import Frame
+
+MAX_STEPS = 100_000
+_DEFAULT_FPS = 30.0
+
+
+class Policy(Protocol):
+    def predict(
+        self, observation: Any, state: Any, episode_start: Any, deterministic: bool
+    ) -> tuple[Any, Any]: ...
+
+
+@dataclass(frozen=True, eq=False)
+class Recording:
+    """One episode. It is drawn from ``states``, or else ``pictures``, or else by replaying it.
+
+    Attributes:
+        label: Its caption.
+        environment: The "id" and "options" that make the environment, if plain values can.
+        fps: Frames a second, at real speed.
+        rewards: One a step.
+        success: The last ``info["is_success"]``, if there was one.
+        states: In our own environments, what is drawn, by name, at the start and after each step.
+        plans: An arm's planned angles before each step, (steps, ahead, joints), padded with NaN.
+        pictures: In others that render to arrays, the frames' "shape", zlib "bytes" and "ends".
+        replay: In any other, the reset's "seed", "generator" and "options", and the "actions".
+    """
+
+    label: str
+    environment: Data | None
+    fps: float
+    rewards: Array
+    success: bool | None
+    states: dict[str, Array] | None = field(default=None, repr=False)
+    plans: NDArray[np.float32] | None = field(default=None, repr=False)
+    pictures: Data | None = field(default=None, repr=False)
+    replay: Data | None = field(default=None, repr=False)
+
+    @property
+    def total_reward(self) -> float:
+        return float(self.rewards.sum())
+
+    def labelled(self, label: str) -> Self:
+        return dataclasses.replace(self, label=label)
+
+    def frames(self, ghost: bool = True) -> "Sequence[Frame]":
+        """The RGB frames, at ``fps``, each drawn when asked for. ``ghost`` shows any plan."""
+        from motorlearn.scripts.playback.frames import frames_of  # Only drawing needs pygame.
+
+        return frames_of(self, ghost)
+
+    def save(self, path: PathLike) -> None:
+        """Write the recording to one file, atomically."""
+        data = {each.name: getattr(self, each.name) for each in dataclasses.fields(self)}
+        write_archive(path, "recording", data)
+
+    @classmethod
+    def load(cls, path: PathLike) -> Self:
+        data = read_archive(path, "recording")
+        try:
+            return cls(**data)
+        except TypeError as error:
+            raise ValueError(f"{path} is a damaged recording ({error}).") from error
+
+
+class _Take:
+    """An episode as it is being recorded."""
+
+    def __init__(self, env: Env, seed: int | None, options: Data | None) -> None:
+        base = env.unwrapped
+        self.environment = _recipe(base)
+        self.ours = self.environment is not None and hasattr(base, "snapshot")
+        self.filmed = not self.ours and env.render_mode == "rgb_array"
+        self.fps = float(env.metadata.get("render_fps") or _DEFAULT_FPS)
+        generator = None if self.ours or seed is not None else copy.deepcopy(base.np_random)
+        self.reset = {"seed": seed, "generator": generator, "options": copy.deepcopy(options)}
+        self.moments: list[Any] = []
+        self.actions: list[Any] = []
+        self.rewards: list[float] = []
+        self.success: bool | None = None
+
+    def look(self, env: Env) -> None:
+        if self.ours:
+            self.moments.append(env.unwrapped.snapshot())  # type: ignore[attr-defined]
+        elif self.filmed:
+            self.moments.append(compress(env.render()))
+
+    def finish(self, label: str) -> Recording:
+        source: Data = {}
+        if self.ours:
+            names = self.moments[0]
+            source["states"] = {name: np.array([m[name] for m in self.moments]) for name in names}
+        elif self.filmed:
+            source["pictures"] = pack(self.moments)
+        elif _is_plain(self.reset["options"]) and _is_plain(self.actions):
+            uniform = all(isinstance(action, np.ndarray) for action in self.actions)
+            actions = np.array(self.actions) if uniform else list(self.actions)
+            source["replay"] = self.reset | {"actions": actions}
+        rewards = np.array(self.rewards)
+        return Recording(label, self.environment, self.fps, rewards, self.success, **source)
+
+
+class TrialRecorder(gym.Wrapper[Any, Any, Any, Any]):
+    """Records each episode that passes through it, or the latest ``keep``, and changes nothing."""
+
+    def __init__(self, env: Env, keep: int | None = None) -> None:
+        super().__init__(env)
+        self._takes: deque[tuple[int, _Take]] = deque(maxlen=keep)
+        self._starting: _Take | None = None
+
+    @property
+    def recordings(self) -> list[Recording]:
+        """The trials so far, in order. The last may be unfinished."""
+        return [take.finish(f"trial {number}") for number, take in self._takes]
+
+    def reset(self, *, seed: int | None = None, options: Data | None = None) -> tuple[Any, Data]:
+        take = _Take(self.env, seed, options)
+        result = self.env.reset(seed=seed, options=options)
+        take.look(self.env)
+        self._starting = take  # It becomes a trial at its first step.
+        return result
+
+    def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, Data]:
+        given = copy.deepcopy(action)
+        result = _, reward, _, _, info = self.env.step(action)
+        if self._starting is not None:
+            self._takes.append((self._takes[-1][0] + 1 if self._takes else 1, self._starting))
+            self._starting = None
+        if self._takes:
+            take = self._takes[-1][1]
+            take.actions.append(given)
+            take.rewards.append(float(reward))
+            take.success = bool(info["is_success"]) if "is_success" in info else None
+            take.look(self.env)
+        return result
+
+
+def record(agent: Policy, env: Env, seed: int = 0) -> Recording:
+    """Run one deterministic episode from ``reset(seed=seed)``. The agent learns nothing."""
+    recorder = TrialRecorder(env)
+    observation, state, plans = recorder.reset(seed=seed)[0], None, []
+    for step in range(MAX_STEPS):
+        action, state = agent.predict(
+            observation, state=state, episode_start=np.array([step == 0]), deterministic=True
+        )
+        memory = state[0] if isinstance(state, tuple) else None
+        plan = getattr(memory, "planned_angles", None)
+        plans.append(None if plan is None else np.array(plan, dtype=np.float32))
+        observation, _, terminated, truncated, _ = recorder.step(action)
+        if terminated or truncated:
+            label = str(getattr(agent, "name", type(agent).__name__))
+            return dataclasses.replace(recorder.recordings[0], label=label, plans=_pad(plans))
+    raise ValueError(f"The episode had not ended after {MAX_STEPS:,} steps: give it a time limit.")
+
+
+def compress(frame: Any) -> tuple[tuple[int, ...], bytes]:
+    pixels = np.ascontiguousarray(frame, dtype=np.uint8)
+    return pixels.shape, zlib.compress(pixels.data, 1)
+
+
+def pack(frames: list[tuple[tuple[int, ...], bytes]]) -> Data:
+    """Compressed frames as a recording's ``pictures``."""
+    shapes, parts = zip(*frames, strict=True)
+    return {
+        "shape": shapes[0],
+        "bytes": np.frombuffer(b"".join(parts), dtype=np.uint8),
+        "ends": np.cumsum([len(part) for part in parts]),
+    }
+
+
+def _pad(plans: list[NDArray[np.float32] | None]) -> NDArray[np.float32] | None:
+    given = {step: plan for step, plan in enumerate(plans) if plan is not None}
+    if not given:
+        return None
+    ahead, joints = np.max([plan.shape for plan in given.values()], axis=0)
+    padded = np.full((len(plans), ahead, joints), np.nan, dtype=np.float32)
+    for step, plan in given.items():
+        padded[step, : len(plan)] = plan
+    return padded
+
+
+def _recipe(env: Env) -> Data | None:
+    if env.spec is None:
+        return None
+    options = {name: value for name, value in env.spec.kwargs.items() if name != "render_mode"}
+    return {"id": env.spec.id, "options": options} if _is_plain(options) else None
+
+
+def _is_plain(value: object) -> bool:
+    """Whether a file can hold ``value``."""
+    if isinstance(value, dict):
+        return _is_plain(list(value.items()))
+    if isinstance(value, list | tuple):
+        return all(_is_plain(item) for item in value)
+    if isinstance(value, np.ndarray | np.generic):
+        return value.dtype.kind in "biufU"
+    return value is None or isinstance(value, int | float | str)
