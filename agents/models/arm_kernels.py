@@ -2,6 +2,8 @@
 (cos q, sin q, q̇, τ). They share a file because a cached kernel misses edits in other files.
 """
 
+import math
+
 import numpy as np
 
 from motorlearn.arrays import Array
@@ -12,6 +14,19 @@ INERTIA, POTENTIAL, VISCOUS, DRY = range(4)
 TERM_HEADER = 4
 # Dry friction rises to its full value over about this speed in rad/s, which keeps steps stable.
 SLIP_SPEED = 0.1
+LANES = 16
+_TAYLOR = tuple(1 / math.factorial(k) for k in range(12, -1, -1))
+
+
+@jit(fastmath={"contract"}, forceinline=True, _nrt=False)
+def _exp(x: float) -> float:
+    """exp(x) for x ≤ 0, to 2e-15, by arithmetic that vectorises as a library call would not."""
+    x = -80.0 if x < -80.0 else x
+    k = np.floor(x * (1 / np.log(2.0)) + 0.5)
+    rest, series = x - k * np.log(2.0), 0.0
+    for term in _TAYLOR:
+        series = series * rest + term
+    return series * np.int64((1023 + np.int32(k)) << 52).view(np.float64)
 
 
 @jit(fastmath=FAST_MATH)
@@ -41,7 +56,7 @@ def gated_kernel(parameters: Array, x: Array, value: Array, jacobian: Array) -> 
             for c in range(count):
                 bases[c] += feature * centres[c]
         for c in range(count):
-            bases[c] = np.exp(bases[c])
+            bases[c] = _exp(bases[c])
 
         for i in range(joints):
             for c in range(count if jacobian.size else 0):

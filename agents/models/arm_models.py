@@ -59,10 +59,12 @@ class ArmModel:
         weights = (1.0 if weights is None else weights) / (1 + (turn / LONG_STEP) ** 4) ** 2
         # A step's mean acceleration differs from that at mid-step by O(dt²). Defect correction:
         # the model's own steps show by how much, and the better the model, the better they do.
-        for tuning in (False, tune, False)[self.fitted : 2 + tune]:
-            defects = self._defects(states, torques, means) if self.fitted else 0
-            self.regressor.fit(inputs, means - defects, weights, tuning)
+        if not self.fitted:
+            self.regressor.fit(inputs, means, weights)
             self.fitted = True
+        for tuning in (True, False) if tune else (False,):
+            defects = self._defects(states, torques, means)
+            self.regressor.fit(inputs, means - defects, weights, tuning)
         return self
 
     def dynamics(self, carries_control: bool = False, speed_limit: float = 1e3) -> KernelDynamics:

@@ -14,7 +14,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy import linalg, optimize
 
-from motorlearn.agents.models.arm_kernels import gated_kernel
+from motorlearn.agents.models.arm_kernels import LANES, gated_kernel
 from motorlearn.arrays import Array, Data, Indices
 from motorlearn.kernel import Kernel
 
@@ -41,11 +41,15 @@ class Layer(NamedTuple):
     def pack(self, weights: Array) -> list[Array]:
         """This layer as the kernel reads it, given its features' weights (features, joints)."""
         blocks = weights.T.reshape(len(self.metric), len(self.sizes), -1)
+        # Padding spares the kernel's vectorised loops a scalar remainder.
+        spare = -len(self.centres) % LANES
         return [
-            np.array([len(self.centres), len(self.sizes), -2 * self.metric.sum()]),
+            np.array([len(self.centres) + spare, len(self.sizes), -2 * self.metric.sum()]),
             self.factors.ravel().astype(float),
-            (2 * np.tile(self.metric, 2) * self.centres).T.ravel(),
-            (blocks @ self.whitener.T * self.sizes[:, None]).ravel(),
+            np.pad((2 * np.tile(self.metric, 2) * self.centres).T, ((0, 0), (0, spare))).ravel(),
+            np.pad(
+                blocks @ self.whitener.T * self.sizes[:, None], ((0, 0), (0, 0), (0, spare))
+            ).ravel(),
         ]
 
 

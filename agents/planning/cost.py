@@ -80,3 +80,22 @@ def _gauss_newton(residuals: Array, sizes: Array) -> tuple[Array, Array]:
                     for j in range(width):
                         hessians[row, i, j] += 2 * slope[i] * slope[j]
     return gradients, hessians
+
+
+@dataclass(frozen=True)
+class Settling:
+    """A cost whose step ``last`` counts ``weight`` times, as if the system then stayed there."""
+
+    cost: Cost
+    last: int
+    weight: float
+
+    def values(self, steps: Steps) -> Array:
+        return self.cost.values(steps) * np.where(steps.step == self.last, self.weight, 1.0)
+
+    def expand(self, steps: Steps) -> tuple[Array, Array]:
+        gradients, hessians = self.cost.expand(steps)
+        rows = steps.step == self.last
+        gradients[rows] *= self.weight
+        hessians[rows] *= self.weight
+        return gradients, hessians

@@ -9,6 +9,7 @@ import numpy as np
 from numba.extending import register_jitable
 
 from motorlearn.arrays import Array
+from motorlearn.inlining import sincos
 from motorlearn.kernel import KERNEL_SIGNATURE, MATRIX, VECTOR, Kernel, compile_function
 
 # What a kernel's value is.
@@ -235,7 +236,7 @@ def _step(
     positions = n - len(value)
     for number in range(4 if positions else 1):
         for j in range(angles):
-            features[j], features[angles + j] = np.cos(stage[j]), np.sin(stage[j])
+            features[angles + j], features[j] = sincos(stage[j])
         for j in range(angles, width):
             features[angles + j] = stage[j]
         function(parameters, features, value, jacobian)

@@ -1,0 +1,176 @@
+"""What the learning agents and the oracle share: planning an arm's episode, and following it."""
+
+import dataclasses
+import math
+from abc import abstractmethod
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from motorlearn.agents.arm.layout import ArmLayout
+from motorlearn.agents.planning.catalogue import make_feedback, make_planner
+from motorlearn.agents.planning.cost import LeastSquares
+from motorlearn.agents.planning.dynamics import Dynamics
+from motorlearn.agents.planning.problem import Guess, Plan, Problem
+from motorlearn.agents.planning.restarts import restart
+from motorlearn.agents.stepwise import StepwiseAgent
+from motorlearn.agents.world import Env, World
+from motorlearn.arrays import Array, Data
+from motorlearn.options import check_count
+
+
+@dataclasses.dataclass(frozen=True)
+class PlanningSettings:
+    """
+    Attributes:
+        planner: The trajectory optimiser.
+        feedback: How the plan is followed.
+        restarts: Random starts in a search for a plan, if the task is not an easy one.
+    """
+
+    planner: str = "ilqr"
+    feedback: str = "replan"
+    restarts: int = 24
+
+    def __post_init__(self) -> None:
+        check_count("restarts", self.restarts, 0, 10_000)
+
+
+class Course(NamedTuple):
+    """An agent's memory within an episode: the plan from the next step on, and that step."""
+
+    plan: Plan
+    step: int
+    joints: int
+
+    @property
+    def planned_angles(self) -> Array:
+        return self.plan.states[:, : self.joints]
+
+
+class Intent(NamedTuple):
+    """A plan for a whole episode, and the context that it was made for."""
+
+    plan: Plan
+    context: Array
+
+
+class ArmController(StepwiseAgent):
+    """Plans on the dynamics that a subclass provides.
+
+    Attributes:
+        intent: The plan that it follows when it does its best, once it has one.
+    """
+
+    def __init__(self, name: str, world: World, settings: Any, seed: int, env: Env | None) -> None:
+        super().__init__(name, world, settings, seed, env)
+        self.layout = ArmLayout(world)
+        self.planner = make_planner(settings.planner)
+        self.feedback = make_feedback(settings.feedback, self.planner)
+        self.intent: Intent | None = None
+        self._cost = LeastSquares(self.layout.task.objective)
+
+    @property
+    @abstractmethod
+    def dynamics(self) -> Dynamics | None:
+        """What it plans on, or None while it knows nothing."""
+
+    def _act(
+        self, observation: Array, memory: Course | None, rng: np.random.Generator | None
+    ) -> tuple[Array, Course | None]:
+        torque, course = self._steer(observation, memory)
+        if rng is not None:
+            torque = torque + rng.normal(0, 0.02 * self.layout.limits)
+        return self.layout.action(torque, observation), course
+
+    def _steer(self, observation: Array, course: Course | None) -> tuple[Array, Course | None]:
+        """The torque for this step, and the course for the next."""
+        layout, warm = self.layout, True
+        if self.dynamics is None:
+            return self._idle(layout.state(observation)), None
+        if course is None or layout.step(observation) not in (None, course.step):
+            course, warm = self._join(observation), False
+        plan = course.plan
+        problem = self._problem(observation, course.step, plan.states[0])
+        torque, plan = self.feedback.act(problem, plan, warm)
+        # With no deadline, the last third of the plan stays ahead of the arm for ever.
+        shortest = 1 if layout.has_clock else max(layout.task.horizon // 3, 1)
+        plan = plan.after(1) if len(plan.controls) > shortest else plan
+        return torque, Course(plan, course.step + 1, layout.joints)
+
+    def _join(self, observation: Array) -> Course:
+        """A course from the present step, for an observation that comes with no history."""
+        layout, intent = self.layout, self.intent
+        step = layout.step(observation)
+        if intent is None:
+            problem = self._problem(observation, step or 0)
+            plan = self._search(
+                problem, [], self.settings.restarts, np.random.default_rng(self.seed)
+            )[0]
+            return Course(plan, step or 0, layout.joints)
+        if step is None:  # The nearest point of the plan stands in for a clock.
+            states = intent.plan.states[: layout.task.horizon * 2 // 3 + 1]
+            gaps = np.array([layout.state(observation, state) - state for state in states])
+            gaps[:, layout.joints :] *= 0.2
+            step = int((gaps**2).sum(axis=1).argmin())
+        plan = intent.plan.after(step)
+        if not np.array_equal(layout.context(observation), intent.context):
+            problem = self._problem(observation, step, plan.states[0])
+            plan = self._search(problem, [plan], 0, self.rng)[0]
+        return Course(plan, step, layout.joints)
+
+    def _problem(self, observation: Array, step: int, near: Array | None = None) -> Problem:
+        layout, dynamics = self.layout, self.dynamics
+        assert dynamics is not None
+        start, context = layout.state(observation, near), layout.context(observation)
+        return Problem(dynamics, self._cost, start, -layout.limits, layout.limits, step, context)
+
+    def _search(
+        self, problem: Problem, known: list[Guess], restarts: int, rng: np.random.Generator
+    ) -> list[Plan]:
+        """Plans to the end of the episode, cheapest first."""
+        layout = self.layout
+        horizon = layout.task.horizon - (problem.first_step if layout.has_clock else 0)
+        guesses = [*known, np.tile(self._idle(problem.start), (horizon, 1))]
+        plans = [self.planner.solve(problem, guess) for guess in guesses]
+        best = min(plans, key=lambda plan: plan.cost)
+        # With every joint driven and torque to spare, there is no better optimum to look for.
+        spare = math.isfinite(best.cost) and (np.abs(best.controls) < layout.limits).mean() > 0.9
+        if not (spare and len(layout.limits) == layout.joints):
+            found = restart(
+                problem,
+                self.planner,
+                horizon,
+                restarts,
+                rng,
+                settle=not layout.has_clock,
+                near=best.controls if known else None,
+            )
+            plans += [self.planner.solve(problem, guess) for guess in found]
+        return sorted(plans, key=lambda plan: plan.cost)
+
+    def _adopt(self, problem: Problem, plan: Plan) -> None:
+        self.intent = Intent(plan, problem.context)
+        self.feedback.prepare(problem, plan, self.rng)
+
+    def _idle(self, state: Array) -> Array:
+        """The previous torques if the task shows them, or none."""
+        layout = self.layout
+        return state[2 * layout.joints :] if layout.carries_torque else 0 * layout.limits
+
+    def to_data(self) -> Data:
+        intent = self.intent and {
+            "plan": plan_to_data(self.intent.plan),
+            "context": self.intent.context,
+        }
+        return {**super().to_data(), "intent": intent, "feedback": self.feedback.to_data()}
+
+    def restore(self, data: Data) -> None:
+        super().restore(data)
+        self.feedback.restore(data["feedback"])
+        if (intent := data["intent"]) is not None:
+            self.intent = Intent(Plan(**intent["plan"]), intent["context"])
+
+
+def plan_to_data(plan: Plan) -> Data:
+    return {field.name: getattr(plan, field.name) for field in dataclasses.fields(plan)}

@@ -1,0 +1,50 @@
+"""The agent that plans on the true dynamics: the ceiling in any comparison."""
+
+import dataclasses
+from typing import Any
+
+from motorlearn.agents.arm.controller import ArmController, Course, PlanningSettings
+from motorlearn.agents.planning.dynamics import Dynamics, Form, KernelDynamics
+from motorlearn.agents.stepwise import Transition
+from motorlearn.agents.world import Env, World
+from motorlearn.arrays import Array
+
+
+@dataclasses.dataclass(frozen=True)
+class OracleSettings(PlanningSettings):
+    restarts: int = 96
+
+
+class OracleAgent(ArmController):
+    """Plans once, at its first step of practice or else at each start, and learns nothing."""
+
+    Settings = OracleSettings
+
+    def __init__(self, name: str, world: World, settings: Any, seed: int, env: Env | None) -> None:
+        super().__init__(name, world, settings, seed, env)
+        true_dynamics = getattr(env and env.unwrapped, "true_dynamics", None)
+        if true_dynamics is None:
+            raise ValueError("The oracle needs an environment (env=) that has true_dynamics().")
+        form = Form(carries_control=self.layout.carries_torque)
+        self._dynamics = KernelDynamics(true_dynamics(), form)
+        self._course: Course | None = None
+
+    @property
+    def told(self) -> str:
+        return "The objective, what each observation entry means, and the true dynamics."
+
+    @property
+    def dynamics(self) -> Dynamics:
+        return self._dynamics
+
+    def _begin_trial(self, observation: Array) -> None:
+        self._course = None
+        if self.intent is None:
+            self._adopt(self._problem(observation, 0), self._join(observation).plan)
+
+    def _explore(self, observation: Array) -> Array:
+        action, self._course = self._act(observation, self._course, None)
+        return action
+
+    def _observe(self, transition: Transition) -> None:
+        """It has nothing to learn."""

@@ -1,0 +1,61 @@
+"""Feedback laws: ways to turn a plan into the control for the state at hand (thesis 4.6)."""
+
+import math
+from abc import ABC, abstractmethod
+
+import numpy as np
+
+from motorlearn.agents.planning.problem import Plan, Planner, Problem
+from motorlearn.arrays import Array, Data
+
+
+class FeedbackLaw(ABC):
+    """A feedback law. Most need nothing but the plan, and so have nothing to prepare or save."""
+
+    def __init__(self, planner: Planner) -> None:
+        self.planner = planner
+
+    def prepare(self, problem: Problem, plan: Plan, rng: np.random.Generator) -> None:  # noqa: B027
+        """Get ready to follow a new ``plan`` for ``problem``, which starts the episode."""
+
+    @abstractmethod
+    def act(self, problem: Problem, plan: Plan, warm: bool = True) -> tuple[Array, Plan]:
+        """The control at ``problem.start``, before clipping, and the plan from now on.
+
+        ``plan`` begins at this step. It is ``warm`` if it was made for where the system has been.
+        """
+
+    def to_data(self) -> Data:
+        return {}
+
+    def restore(self, data: Data) -> None:  # noqa: B027
+        """Take back what ``to_data`` gave."""
+
+
+class OpenLoop(FeedbackLaw):
+    """Plays the plan's controls, whatever happens."""
+
+    def act(self, problem: Problem, plan: Plan, warm: bool = True) -> tuple[Array, Plan]:
+        return plan.controls[0], plan
+
+
+class TimeVaryingLQR(FeedbackLaw):
+    """Corrects the plan with the linear gains about it (thesis 4.6.3)."""
+
+    def act(self, problem: Problem, plan: Plan, warm: bool = True) -> tuple[Array, Plan]:
+        return plan.control(problem.start, 0), plan
+
+
+class Replanning(FeedbackLaw):
+    """Optimises the rest of the plan at every step (thesis 4.6.4)."""
+
+    ON_COURSE = 1e-4  # Within this of the plan, its gains are as good as a new plan.
+    WARM_WORK = 250  # iterations × steps ahead, which keeps an action to a few milliseconds
+    COLD_ITERATIONS = 30
+
+    def act(self, problem: Problem, plan: Plan, warm: bool = True) -> tuple[Array, Plan]:
+        if not plan.converged or np.abs(problem.start - plan.states[0]).max() > self.ON_COURSE:
+            iterations = min(max(self.WARM_WORK // len(plan.controls), 1), 3)
+            new = self.planner.solve(problem, plan, iterations if warm else self.COLD_ITERATIONS)
+            plan = new if math.isfinite(new.cost) else plan
+        return plan.control(problem.start, 0), plan
