@@ -14,6 +14,7 @@ from motorlearn.kernel import KERNEL_SIGNATURE, MATRIX, VECTOR, Kernel, compile_
 
 # What a kernel's value is.
 NEXT_STATE, CHANGE, ACCELERATION = range(3)
+_MAX_TURN, _MAX_SUBSTEPS = 0.25, 4  # A step is split so that no angle turns further, in rad.
 _RK4_WEIGHTS, _RK4_AHEAD = (1 / 6, 1 / 3, 1 / 3, 1 / 6), (0.5, 0.5, 1.0, 0.0)
 
 
@@ -210,6 +211,8 @@ def _workspace(form: Any, n: int, m: int, analytic: bool) -> tuple[Array, ...]:
         np.empty(n + m),  # a Runge–Kutta stage's point
         np.empty((n, n + m)),  # its Jacobian
         np.empty((rows, n + m)),  # the Jacobian of the value there
+        np.empty(n),  # the state at the start of a substep
+        np.empty((n, n + m)),  # its Jacobian
         np.empty((n, n + m)),  # the Jacobian of the step
     )
 
@@ -220,40 +223,52 @@ def _step(
 ) -> None:
     """One step from ``point``, with its Jacobian if the workspace has room for one."""
     kind, angles, _, dt, speed_limit = form
-    features, value, jacobian, stage, stage_slopes, value_slopes, slopes = work
+    features, value, jacobian, stage, stage_slopes, value_slopes, base, base_slopes, slopes = work
     n, width = len(after), len(point)
     columns = width if jacobian.size else 0
-    keep = 0.0 if kind == NEXT_STATE else 1.0
     for j in range(width):
         stage[j] = point[j]
     for i in range(n):
-        after[i] = keep * point[i]
+        after[i] = point[i]
         for j in range(columns):
-            stage_slopes[i, j] = i == j
-            slopes[i, j] = keep * (i == j)
+            slopes[i, j] = i == j
 
     # A first-order system is one stage of weight 1, whose rates are all the kernel's.
-    positions = n - len(value)
-    for number in range(4 if positions else 1):
+    positions, substeps = n - len(value), 1
+    for i in range(min(angles, positions)):
+        while substeps < _MAX_SUBSTEPS and abs(point[positions + i]) * dt > substeps * _MAX_TURN:
+            substeps += 1
+    keep = 0.0 if kind == NEXT_STATE else 1.0
+    for count in range(4 * substeps if positions else 1):
+        number = count % 4
+        for i in range(n if number == 0 else 0):
+            stage[i] = base[i] = after[i]
+            after[i] *= keep
+            for j in range(columns):
+                stage_slopes[i, j] = base_slopes[i, j] = slopes[i, j]
+                slopes[i, j] *= keep
         for j in range(angles):
             features[angles + j], features[j] = sincos(stage[j])
         for j in range(angles, width):
             features[angles + j] = stage[j]
         function(parameters, features, value, jacobian)
         _chain_rule(jacobian, features, angles, stage_slopes, value_slopes)
-        weight = dt * _RK4_WEIGHTS[number] if positions else 1.0
-        ahead = dt * _RK4_AHEAD[number]
+        weight = dt / substeps * _RK4_WEIGHTS[number] if positions else 1.0
+        ahead = dt / substeps * _RK4_AHEAD[number]
         for i in range(n):  # Positions first, since their rates are this stage's speeds.
             rates, rate_slopes, row = value, value_slopes, i - positions
             if i < positions:
                 rates, rate_slopes, row = stage, stage_slopes, positions + i
             after[i] += weight * rates[row]
-            stage[i] = point[i] + ahead * rates[row]
+            stage[i] = base[i] + ahead * rates[row]
             for j in range(columns):
                 slopes[i, j] += weight * rate_slopes[row, j]
-                stage_slopes[i, j] = (i == j) + ahead * rate_slopes[row, j]
+                stage_slopes[i, j] = base_slopes[i, j] + ahead * rate_slopes[row, j]
     for i in range(positions, 2 * positions):
-        after[i] = min(max(after[i], -speed_limit), speed_limit)
+        if abs(after[i]) > speed_limit:
+            after[i] = speed_limit if after[i] > 0 else -speed_limit
+            for j in range(columns):
+                slopes[i, j] = 0.0
 
 
 @register_jitable(_nrt=False, forceinline=True)
