@@ -260,6 +260,8 @@ class TwoLinkCircle(ArmEnv):
         start = self._reach("The circle's start", reference[:2])
         jacobian = hand_motion((l1, l2), tuple(start), tuple(np.eye(2)))[2:]
         speeds = np.linalg.solve(jacobian, reference[2:])
+        if abs(speeds).max() > MAX_SPEED:
+            raise ValueError(f"The circle starts too fast: a joint would pass {MAX_SPEED:g} rad/s.")
         objective = CircleObjective((l1, l2), (x, y), radius, DT)
         self._describe(
             objective, (*_MOTION, "clock"), start, speeds, centre_x=x, centre_y=y, radius=radius

@@ -62,6 +62,6 @@ class Scene(ABC):
 
 
 def round_step(span: float, most: int) -> float:
-    """The least step of 1, 2 or 5 times a power of ten that cuts ``span`` into ``most`` or fewer."""
+    """The least of 1, 2 or 5 times a power of ten that cuts ``span`` into ``most`` or fewer."""
     power = 10.0 ** np.floor(np.log10(span / most))
     return float(next(power * digit for digit in (1, 2, 5, 10) if power * digit * most >= span))
