@@ -27,6 +27,7 @@ METHODS = {
     "fixed": 0,
 }
 _WARM_STEPS = 4
+_RULE_CENTRES = 500  # The thesis's methods refit many times, so by default they take fewer.
 _MOST_MOVING = 2000  # coordinates of centres
 _NEGLIGIBLE = 0.03  # Centres are added until they leave out less than this share of the noise.
 
@@ -55,8 +56,9 @@ class HyperBF(NetworkEstimator):
         warm_start: Whether ``fit`` starts from the previous metric.
     """
 
-    _saved = ("_searched_rows", "_fresh_rows")
+    _saved = ("n_iter_", "_searched_rows", "_fresh_rows")
 
+    n_iter_: int  # the most steps that an output's last search took, on its full set of rows
     _found: list[Hyperparameters]  # by output; empty unless the likelihood set them
     _searched_rows: int  # the number of rows at the last search for the metric
     _fresh_rows: int  # and at the last one that did not rest on a warm start alone
@@ -130,35 +132,25 @@ class HyperBF(NetworkEstimator):
         # A metric from far fewer rows may be a poor local optimum, so it must beat a fresh one.
         afresh = not (warm and self._fresh_rows / 1.5 < len(X) < 1.5 * self._fresh_rows)
 
-        found, posteriors = [], []
+        found, posteriors, self.n_iter_ = [], [], 0
         for k, metric in enumerate(metrics):
             rows = Z, np.ascontiguousarray(targets[:, k]), weights
             if self.method == "likelihood":
                 start = None if metric is None else self._start(k, metric, warm)
-                found.append(self._likeliest(rows, settings, start, afresh))
-                fit = fit_given(*rows, found[k], settings.degree, settings.centres, settings.count)
-                if settings.move:
-                    fit = fit_by_rule(*rows, found[k].metric, settings._replace(method="fixed"))
+                best, steps = _likeliest(rows, settings, start, afresh)
+                if settings.move:  # A few free centres need another metric than many fixed ones.
+                    refine = settings._replace(method="levenberg_marquardt")
+                    fit, steps = fit_by_rule(*rows, best.metric, refine)
+                else:
+                    fit = fit_given(*rows, best, settings.degree, settings.centres, settings.count)
+                    found.append(best)
             else:
-                fit = fit_by_rule(*rows, metric, settings)
+                fit, steps = fit_by_rule(*rows, metric, settings)
             posteriors.append(fit)
-        self._found = [] if settings.move else found
-        self._searched_rows = len(X)
+            self.n_iter_ = max(self.n_iter_, steps)
+        self._found, self._searched_rows = found, len(X)
         self._fresh_rows = len(X) if afresh else self._fresh_rows
         self._adopt(posteriors)
-
-    def _likeliest(
-        self, rows: Rows, settings: Settings, start: Hyperparameters | None, afresh: bool
-    ) -> Hyperparameters:
-        return maximise_likelihood(
-            *rows,
-            degree=settings.degree,
-            full=settings.full,
-            start=start,
-            afresh=afresh,
-            steps=settings.steps if afresh else min(settings.steps, _WARM_STEPS),
-            most_rows=settings.search_rows,
-        )
 
     def _start(self, output: int, metric: Array, warm: bool) -> Hyperparameters:
         # A rotation, which changes no distance, makes any metric triangular.
@@ -178,7 +170,7 @@ class HyperBF(NetworkEstimator):
         if self._found:
             degree = fit.features.factors.shape[1]
             return fit_given(*rows, self._found[output], degree, None, settings.count)
-        return fit_by_rule(*rows, fit.features.metric, settings._replace(method="fixed"))
+        return fit_by_rule(*rows, fit.features.metric, settings._replace(method="fixed"))[0]
 
     def _novel(self, Z: Array) -> Mask:
         """Which rows are at least ``min_distance`` from every row that is kept before them."""
@@ -207,8 +199,8 @@ class HyperBF(NetworkEstimator):
         if count is None and self.move_centers:
             count = min(max(rows // (3 * size + 3), 1), 50, max(_MOST_MOVING // size, 1))
         elif count is None and method == "levenberg_marquardt":
-            count = min(max(rows // 2, 1), DEFAULT_CENTRES // 2)  # An exact fit has no slope.
-        count = count or DEFAULT_CENTRES
+            count = min(max(rows // 2, 1), _RULE_CENTRES)  # An exact fit has no slope.
+        count = count or (DEFAULT_CENTRES if method == "likelihood" else _RULE_CENTRES)
         if self.move_centers and count * size > _MOST_MOVING:
             raise ValueError(
                 f"At most {_MOST_MOVING:,} coordinates can move, not {count:,} centres of {size}."
@@ -243,6 +235,20 @@ class HyperBF(NetworkEstimator):
     def _restore(self, state: Data) -> None:
         super()._restore(state)
         self._found = [Hyperparameters(**each) for each in state["found"]]
+
+
+def _likeliest(
+    rows: Rows, settings: Settings, start: Hyperparameters | None, afresh: bool
+) -> tuple[Hyperparameters, int]:
+    return maximise_likelihood(
+        *rows,
+        degree=settings.degree,
+        full=settings.full,
+        start=start,
+        afresh=afresh,
+        steps=settings.steps if afresh else min(settings.steps, _WARM_STEPS),
+        most_rows=settings.search_rows,
+    )
 
 
 def fit_given(

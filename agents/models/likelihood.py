@@ -19,7 +19,9 @@ from motorlearn.arrays import Array
 # The least noise, as a share of the prior variance: below it rounding swamps the likelihood.
 JITTER = 1e-12
 _FIRST_ROWS = 200
-_TOLERANCE = 0.03  # nats
+# Where fresh searches start: the change from the prior's log W², and the log of the noise. From
+# wide Gaussians alone, a function that wiggles is taken for noise.
+_STARTS = ((0.0, -4.0), (2.5, -6.0), (5.0, -6.0))
 
 # The gradient, and a positive definite stand-in for the Hessian, computed only if needed.
 Slopes = Callable[[], tuple[Array, Array]]
@@ -39,14 +41,15 @@ class Evidence:
     """The negative log posterior of the hyperparameters, as a function of one vector.
 
     The vector holds the logarithms of the squared diagonal of W, of s, of the noise, of each linear
-    term's variance and of one that the higher terms share. Then, for a full metric, come the entries
-    of W above the diagonal, each divided by its row's diagonal entry.
+    term's variance and of one that the higher terms share. Then, for a full metric, come the
+    entries of W above the diagonal, each divided by its row's diagonal entry.
     """
 
     def __init__(self, Z: Array, target: Array, weights: Array, degree: int, full: bool) -> None:
         self.Z, self.inverse_weights = Z, 1 / weights
         self.sides = np.asfortranarray(np.column_stack([np.ones(len(Z)), target]))
         self.size = size = Z.shape[1]
+        self.steps = 0  # taken so far, from all starts
         self.terms = monomials(Z, monomial_factors(size, degree))[:, 1:]
         self.powers = (self.terms**2).mean(axis=0)
         self.group = np.minimum(np.arange(self.terms.shape[1]), size)
@@ -62,13 +65,8 @@ class Evidence:
         self.centre = np.repeat([np.log(0.25 / varying), 0, -12, -np.log(varying), 0], counts)
         self.slope = np.repeat([0.5, 0.25, 0.15, 0.25, 1.0], counts)
         self.bend = np.repeat([2.0, 2.0, 2.0, 2.0, 0.5], counts)
-
-    def starts(self) -> list[Array]:
-        """A noisy start, whose slopes are a safe guide, and one for an exact polynomial."""
-        noisy, polynomial = self.centre.copy(), self.centre.copy()
-        noisy[self.size + 1] = -4.0
-        polynomial[self.size : self.size + 2] = -28.0
-        return [noisy, polynomial] if self.terms.size else [noisy]
+        # Few rows cannot show that an input is idle, but many can, so the pull up on it fades.
+        self.tilt = self.slope * np.repeat([1, 0, 0, 1, 0], counts) * len(Z) / (len(Z) + 100)
 
     def unpack(self, vector: Array) -> Hyperparameters:
         """The hyperparameters that a vector stands for."""
@@ -89,6 +87,30 @@ class Evidence:
         rows = np.where(diagonal == 0, 1.0, diagonal)[self.above[0]]
         vector[self.tail.stop :] = given.metric[self.above] / rows
         return vector
+
+    def starts(self) -> list[Array]:
+        """Noisy starts of several widths, whose slopes are a safe guide."""
+        vectors = []
+        for narrowing, noise in _STARTS if len(self.Z) > 5 else _STARTS[:1]:
+            vector = self.centre.copy()
+            vector[: self.size] += narrowing * self.Z.any(axis=0)
+            vector[self.size + 1] = noise
+            vectors.append(vector)
+        return vectors
+
+    def explore(self, steps: int) -> Array:
+        """The best of the optima from each start, and from one for an exact polynomial."""
+        first, *others = self.starts()
+        polynomial = self.centre.copy()
+        polynomial[self.size : self.size + 2] = -28.0
+        found = [self.refine([first, polynomial] if self.terms.size else [first], steps)]
+        found += [self.refine([start], steps) for start in others]
+        return min(found, key=lambda optimum: optimum[1])[0]
+
+    def refine(self, starts: Sequence[Array], steps: int) -> tuple[Array, float]:
+        """The optimum from the best of these starts, and its value."""
+        # A thousandth of a nat for each row is a change of 0.1% in the error.
+        return descend(self, starts, steps, 0.03 + 5e-4 * len(self.Z))
 
     def __call__(self, vector: Array) -> tuple[float, Slopes | None]:
         given, rows = self.unpack(vector), len(self.Z)
@@ -112,12 +134,13 @@ class Evidence:
         value = 0.5 * ((rows - 1) * np.log(misfit) + np.log(mass)) + np.log(factor.diagonal()).sum()
 
         def slopes() -> tuple[Array, Array]:
+            self.steps += 1
             unit = target / np.sqrt(misfit)
             gradient, curvature = self._slopes(given, radial, terms, factor, ones, unit)
             curvature.flat[:: len(vector) + 1] += self.slope / distance
-            return gradient + self.slope * offset / distance, curvature
+            return gradient + self.slope * offset / distance + self.tilt, curvature
 
-        return float(value + self.slope @ distance), slopes
+        return float(value + self.slope @ distance + self.tilt @ offset), slopes
 
     def _slopes(
         self,
@@ -143,7 +166,7 @@ class Evidence:
         if terms.size:
             tail_traces = (terms * blas.dsymm(1.0, precision, terms, lower=1)).sum(axis=0)
 
-        # A parameter of the metric has dK = −K ∘ Δleft ∘ Δright, where Δ takes pairwise differences.
+        # A parameter of the metric has dK = −K ∘ Δleft ∘ Δright, with Δ the pairwise differences.
         left = right = self.Z @ given.metric.T
         if self.above[0].size:
             row, column = self.above
@@ -191,26 +214,35 @@ class Evidence:
 
 
 def descend(
-    objective: Callable[[Array], tuple[float, Slopes | None]], starts: Sequence[Array], steps: int
+    objective: Callable[[Array], tuple[float, Slopes | None]],
+    starts: Sequence[Array],
+    steps: int,
+    tolerance: float = 0.03,
 ) -> tuple[Array, float]:
-    """Minimise by damped Newton steps from the best of the starts; return the point and value."""
+    """Take damped Newton steps from the best start while they promise to gain ``tolerance``.
+
+    Returns the last point and its value.
+    """
     value, slopes, point = min(((*objective(start), start) for start in starts), key=lambda t: t[0])
-    reach = 2.0  # No coordinate moves much further than this in one step.
+    reach = 2.0  # No coordinate moves much further than its share of this in one step.
+    share, previous = np.ones(len(point)), np.zeros(len(point))
     for _ in range(steps):
         if slopes is None:
             break
         gradient, curvature = slopes()
+        # A slope that changes sign shows that the curvature is underestimated along it.
+        share = np.where(gradient * previous < 0, share / 2, np.minimum(1.3 * share, 1.0))
+        previous = gradient
         for _ in range(4):
-            damped = curvature + np.diag(np.abs(gradient) / reach)
+            damped = curvature + np.diag(np.abs(gradient) / (reach * share))
             step = -lapack.dposv(damped, gradient)[1]
             step *= min(1.0, 2 * reach / (np.abs(step).max() + 1e-300))
             hoped = -(gradient @ step + 0.5 * step @ curvature @ step)
-            if not hoped > _TOLERANCE:
+            if not hoped > tolerance:
                 return point, value
             trial = np.clip(point + step, -60.0, 30.0)
             new_value, slopes = objective(trial)
-            gain = value - new_value
-            if gain > 0:
+            if (gain := value - new_value) > 0:
                 reach = min(reach * 2, 8.0) if gain > 0.6 * hoped else reach
                 point, value = trial, new_value
                 break
@@ -231,11 +263,12 @@ def maximise_likelihood(
     afresh: bool = True,
     steps: int = 50,
     most_rows: int = 1000,
-) -> Hyperparameters:
+) -> tuple[Hyperparameters, int]:
     """The most probable hyperparameters for scaled inputs, one scaled output and weights near 1.
 
     A search ``afresh`` begins on a few rows, where steps are cheap, and goes on to ``most_rows``.
-    If there is a ``start`` as well, the last stage begins from the better of the two.
+    If there is a ``start`` as well, the last stage begins from the better of the two. Also
+    returns the number of steps in the last stage.
     """
     # Exact copies of a row would prove that there is no noise.
     table = np.ascontiguousarray(np.column_stack([Z, target]))
@@ -248,17 +281,18 @@ def maximise_likelihood(
     counts = [min(len(distinct), most_rows)]
     last = evidence(counts[0], full)
     if len(distinct) < 3 or not target.any():
-        return last.unpack(last.centre)
-    found = [] if start is None else [start]
+        return last.unpack(last.centre), 0
+    starts = [] if start is None else [last.pack(start)]
     if afresh or start is None:
-        while counts[0] > 1.5 * max(_FIRST_ROWS, 12 * Z.shape[1]):
+        while counts[0] > 1.5 * max(_FIRST_ROWS, 10 * Z.shape[1]):
             counts.insert(0, counts[0] // 2)
         stage = last if len(counts) == 1 and not full else evidence(counts[0], False)
-        best = stage.unpack(descend(stage, stage.starts(), steps)[0])
+        best = stage.unpack(stage.explore(steps))
         if stage is last and start is None:
-            return best
+            return best, last.steps
         for count in counts[0 if full else 1 : -1]:
             stage = evidence(count, full)
-            best = stage.unpack(descend(stage, [stage.pack(best)], steps)[0])
-        found.append(best)
-    return last.unpack(descend(last, [last.pack(each) for each in found], steps)[0])
+            best = stage.unpack(stage.refine([stage.pack(best), *stage.starts()[1:]], steps)[0])
+        # More rows may resolve what fewer took for noise, so the narrow starts get another chance.
+        starts += [last.pack(best), *last.starts()[1:]]
+    return last.unpack(last.refine(starts, steps)[0]), last.steps

@@ -35,8 +35,8 @@ class Settings(NamedTuple):
 
 def fit_by_rule(
     Z: Array, target: Array, weights: Array, metric: Array | None, settings: Settings
-) -> Posterior:
-    """Fit one scaled output by any method but the likelihood, from ``metric`` if there is one."""
+) -> tuple[Posterior, int]:
+    """One scaled output's fit by any method but the likelihood, and the steps that it took."""
     rows = sample(len(Z), settings.search_rows)
     some = Z[rows], target[rows], weights[rows]
     centres, inputs, size = settings.centres, settings.inputs, Z.shape[1]
@@ -50,7 +50,7 @@ def fit_by_rule(
     def best_k(shape: Array) -> float:
         return settings.k or best_multiple(lambda k: fit(k * shape, *some)[1])
 
-    k = settings.k
+    k, steps = settings.k, 0
     if metric is None or not metric.any():
         shape = np.diag(inputs.gain > 0) / np.sqrt(2 * max(np.count_nonzero(inputs.gain), 1))
         k = best_k(shape)
@@ -58,7 +58,8 @@ def fit_by_rule(
     if settings.method.startswith("derivative") and settings.steps:
         rule = partial(derivative_metric, root=settings.method.endswith("root"), full=settings.full)
         k = k or float(np.sqrt(2) * np.linalg.norm(metric))
-        for _ in range(settings.steps):
+        steps = settings.steps
+        for _ in range(steps):
             network = pack([fit(metric, *some)[0].network()]).parameters
             slopes = evaluate(network, some[0], 1, derivatives=True)[:, 0] * inputs.gain
             shape = rule(slopes, inputs.scale) * inputs.scale
@@ -67,7 +68,7 @@ def fit_by_rule(
     learns = settings.method == "levenberg_marquardt"
     if learns or settings.move:
         entries = np.triu(np.ones((size, size))) if settings.full else np.eye(size)
-        metric, centres = levenberg_marquardt(
+        metric, centres, steps = levenberg_marquardt(
             *some,
             metric,
             fit(metric, *some)[0].features.centres if centres is None else centres,
@@ -76,7 +77,7 @@ def fit_by_rule(
             move=settings.move,
             steps=settings.steps if learns else _MOVING_STEPS,
         )
-    return fit(metric, Z, target, weights)[0]
+    return fit(metric, Z, target, weights)[0], steps
 
 
 def derivative_metric(
@@ -93,6 +94,8 @@ def derivative_metric(
     if full:
         spectrum, directions = np.linalg.eigh(moments)
         shape = directions * np.maximum(spectrum, 0.0) ** power @ directions.T
+        # The directions are estimates, and a metric that is blind across them cannot mend that.
+        shape += 0.02 * np.diag(shape.diagonal())
     else:
         shape = np.diag(moments.diagonal() ** power)
     # Centres are spread like the rows, so E{(x − t)²} is twice the variance.
@@ -121,8 +124,8 @@ def levenberg_marquardt(
     entries: tuple[Indices, ...],
     move: bool,
     steps: int,
-) -> tuple[Array, Array]:
-    """The metric and centres of least squared error, from the given ones.
+) -> tuple[Array, Array, int]:
+    """The metric and centres of least squared error, from the given ones, and the steps taken.
 
     The metric's ``entries`` (rows, columns) may change, and the centres if they ``move``. The
     coefficients are solved for at every step (variable projection, with Kaufman's Jacobian).
@@ -166,7 +169,7 @@ def levenberg_marquardt(
 
     start = np.append(metric[entries], centres if move else [])
     if steps == 0 or np.abs(residuals(start)).max() < 1e-12:
-        return metric, centres
+        return metric, centres, 0
     # With no bounds, "trf" is Moré's trust-region form of Levenberg–Marquardt.
     found = least_squares(residuals, start, jacobian, ftol=1e-4, gtol=1e-15, max_nfev=steps + 1)
-    return unpack(found.x)
+    return *unpack(found.x), found.nfev - 1

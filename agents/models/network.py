@@ -85,7 +85,7 @@ def _respond(basis: int, u: Array, table: Array, values: Array, slopes: Array) -
         for j in range(count):
             values[j] += (here - row[j]) * (here - row[j])
     if basis == GAUSSIAN:
-        # exp(−r²) = 2⁻ᵏ exp(k ln 2 − r²), to the last bit or two. A call to exp would not vectorise.
+        # exp(−r²) = 2⁻ᵏ exp(k ln 2 − r²), to the last bit or two. Calls to exp do not vectorise.
         for j in range(count):
             far = values[j] > 80.0  # Flushed to 0, since denormal products are slow.
             squared = 80.0 if far else values[j]

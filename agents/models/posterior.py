@@ -86,7 +86,7 @@ class Posterior(NamedTuple):
 def smooth(
     features: Features, Z: Array, targets: Array, weights: Array, smoothing: float | None = None
 ) -> tuple[list[Posterior], float]:
-    """Fit each column of ``targets`` by eq. 2.3, with λ by generalised cross-validation if not given.
+    """Fit each column of ``targets`` by eq. 2.3, by default with λ cross-validated (GCV).
 
     Returns the fits, and the sum over the columns of the logarithm of the cross-validated error.
     """
@@ -140,7 +140,7 @@ def _cross_validate(
 
 
 def _absorb(triangle: Array, design: Array, targets: Array, gains: Array) -> Array:
-    """R of the QR factorisation of ``triangle`` with the rows gains · [design, targets] below it."""
+    """R of the QR factorisation of ``triangle`` above the rows gains · [design, targets]."""
     block = np.empty((len(design), len(triangle)), order="F")
     block[:, : design.shape[1]] = design
     block[:, design.shape[1] :] = targets.reshape(len(design), -1)
