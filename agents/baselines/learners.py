@@ -71,7 +71,7 @@ class Learner(ABC):
     def observe(self, batch: Batch, steps: int) -> None:
         """Take in what came of the last ``explore``, which brings the count to ``steps``."""
 
-    def interrupt(self, copies: int) -> None:
+    def interrupt(self, copies: int) -> None:  # noqa: B027
         """Note that the episodes in the environment with this many copies were abandoned."""
 
     def to_data(self) -> Data:

@@ -1,0 +1,39 @@
+"""One run, as plain data that can be stored, compared and sent to a worker."""
+
+from dataclasses import dataclass, field
+
+from motorlearn.arrays import Data
+
+
+@dataclass(frozen=True)
+class Setting:
+    """An environment and how it is scored, which is the same for every agent."""
+
+    id: str
+    options: Data = field(default_factory=dict)
+    episodes: int | None = None  # in each evaluation; by default, as many as the task needs
+    evaluation_seed: int = 10_000  # apart from the runs' own seeds
+
+
+@dataclass(frozen=True)
+class Entrant:
+    """An agent as it is entered on one environment, which is the same for every seed."""
+
+    agent: str  # one of our names, or "module:factory"
+    steps: int
+    options: Data = field(default_factory=dict)
+    env_options: Data = field(default_factory=dict)  # for this agent only, such as `control`
+
+
+@dataclass(frozen=True)
+class Job:
+    """``env`` and ``agent`` are the names that results go by."""
+
+    env: str
+    agent: str
+    seed: int
+    setting: Setting
+    entrant: Entrant
+
+    def __str__(self) -> str:
+        return f"{self.agent} on {self.env}, seed {self.seed}"

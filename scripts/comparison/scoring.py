@@ -1,0 +1,81 @@
+"""When and how a run is evaluated."""
+
+import copy
+import itertools
+from typing import Any
+
+import numpy as np
+
+from motorlearn.agents.evaluation import Policy, evaluate
+from motorlearn.agents.world import Env
+from motorlearn.scripts.comparison.job import Setting
+from motorlearn.scripts.playback.episode import Recording, record
+from motorlearn.task import Task
+
+_DECADE = (10, 12, 16, 20, 25, 32, 40, 50, 64, 80)
+# The racquet's returns have a standard deviation of 7.6.
+_EPISODES = {"arm": 10, "shot": 100, "cycle": 1000, "general": 10}
+_USUAL_TRIAL = 100  # steps, where an environment has no stated length
+
+
+def evaluation_steps(budget: int, env: Env) -> list[int]:
+    """After 1, 2, 3, 4, 5, 6, 8, 10, 12, 16... trials' worth of steps, and at the end.
+
+    All agents share these points, however far their budgets take them.
+    """
+    task = getattr(env.unwrapped, "task", None)
+    limit = env.spec.max_episode_steps if env.spec else None
+    trial = limit or (getattr(task, "horizon", 1) if isinstance(task, Task) else _USUAL_TRIAL)
+    later = (first * 10**power for power in itertools.count() for first in _DECADE)
+    steps = (trial * count for count in itertools.chain((1, 2, 3, 4, 5, 6, 8), later))
+    return [*itertools.takewhile(lambda each: each < budget, steps), budget]
+
+
+class Scorer:
+    """Scores agents on an environment of its own, always from the same starts."""
+
+    def __init__(self, env: Env, setting: Setting) -> None:
+        self.env, self.seed = env, setting.evaluation_seed
+        task = getattr(env.unwrapped, "task", None)
+        kind = task.kind if isinstance(task, Task) else "general"
+        self.episodes = setting.episodes or (
+            1 if kind == "arm" and _is_deterministic(env) else _EPISODES[kind]
+        )
+
+    def __call__(self, agent: Policy) -> tuple[float, float | None, Recording]:
+        """The mean return, the success rate and the first episode."""
+        first = record(agent, self.env, self.seed)
+        if hasattr(self.env.unwrapped, "hit_probability"):
+            chance = self._hit_probability(agent)
+            return chance, chance, first
+        if self.episodes == 1:
+            return (
+                first.total_reward,
+                None if first.success is None else float(first.success),
+                first,
+            )
+        result = evaluate(agent, self.env, self.episodes, self.seed)
+        return result.mean_return, result.success_rate, first
+
+    def _hit_probability(self, agent: Policy) -> float:
+        starts = [self.env.reset(seed=self.seed + i)[0] for i in range(self.episodes)]
+        hoops, counts = np.unique(starts, axis=0, return_counts=True)
+        actions = [agent.predict(hoop, None, np.array([True]), True)[0] for hoop in hoops]
+        court: Any = self.env.unwrapped
+        return float(np.average(court.hit_probability(actions, hoops[:, 0]), weights=counts))
+
+
+def _is_deterministic(env: Env) -> bool:
+    """Whether the same actions give the same episode from several seeds."""
+    episodes = []
+    for seed in range(4):
+        actions = copy.deepcopy(env.action_space)
+        actions.seed(0)
+        seen = [env.reset(seed=seed)[0].tobytes()]
+        for _ in range(env.unwrapped.task.horizon):  # type: ignore[attr-defined]
+            observation, reward, terminated, truncated, _info = env.step(actions.sample())
+            seen += [observation.tobytes(), reward]
+            if terminated or truncated:
+                break
+        episodes.append(seen)
+    return all(episode == episodes[0] for episode in episodes)

@@ -1,0 +1,185 @@
+"""The folders that ``train`` and ``compare`` write. A run is finished once it has a run.json."""
+
+import dataclasses
+import itertools
+import json
+import re
+import shutil
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from motorlearn.arrays import Data
+from motorlearn.files import PathLike, atomic_path
+from motorlearn.scripts.comparison.job import Entrant, Job, Setting
+from motorlearn.scripts.tables import write_csv
+
+FORMAT = 1
+RUN, INDEX, ERROR = "run.json", "comparison.json", "error.txt"
+AGENT, EPISODES, RESULTS = "agent.npz", "episodes", "results.csv"
+
+
+class Point(NamedTuple):
+    """An evaluation, and what it cost to get there."""
+
+    steps: int
+    cpu_seconds: float
+    mean_return: float
+    success_rate: float | None
+
+
+class Targets(NamedTuple):
+    """The returns that count as near-optimal and as the best known, where there are any."""
+
+    threshold: float | None = None
+    best_return: float | None = None
+
+
+@dataclass(frozen=True)
+class Run(Job):
+    """A finished job."""
+
+    told: str
+    settings: Data  # the agent's, defaults included
+    versions: dict[str, str]
+    evaluation_episodes: int
+    curve: list[Point]
+    folder: Path
+
+    @property
+    def episodes(self) -> list[Path]:
+        """The recording from each evaluation, in order."""
+        return sorted((self.folder / EPISODES).glob("[0-9]*.npz"))
+
+
+def run_folder(root: Path, job: Job) -> Path:
+    return root / "runs" / _file_name(job.env) / _file_name(job.agent) / f"seed-{job.seed}"
+
+
+def write_run(run: Run) -> None:
+    data = dataclasses.asdict(run) | {"curve": [point._asdict() for point in run.curve]}
+    del data["folder"]
+    _write_json(run.folder / RUN, data)
+
+
+def read_run(folder: Path) -> Run:
+    with _read_json(folder / RUN) as data:
+        data["setting"], data["entrant"] = Setting(**data["setting"]), Entrant(**data["entrant"])
+        data["curve"] = [Point(**point) for point in data["curve"]]
+        return Run(**data, folder=folder)
+
+
+def read_runs(folder: PathLike) -> list[Run]:
+    """The finished runs in a folder that ``train`` or ``compare`` wrote, in the user's order."""
+    root = Path(folder)
+    if (root / RUN).is_file():
+        return [read_run(root)]
+    if not (root / INDEX).is_file():
+        raise ValueError(f"{root} is not a folder that motorlearn train or compare wrote.")
+    envs, agents = read_index(root)
+    runs = [read_run(path.parent) for path in root.glob(f"runs/*/*/*/{RUN}")]
+    # Runs that were copied in from another comparison come last.
+    env_order = [*envs, *sorted({run.env for run in runs})]
+    agent_order = [*agents, *sorted({run.agent for run in runs})]
+    return sorted(runs, key=lambda r: (env_order.index(r.env), agent_order.index(r.agent), r.seed))
+
+
+def read_index(root: Path) -> tuple[dict[str, Targets], list[str]]:
+    """A comparison's environments with their targets, and its agents."""
+    if not (root / INDEX).is_file():
+        return {}, []
+    with _read_json(root / INDEX) as data:
+        return {name: Targets(**each) for name, each in data["envs"].items()}, data["agents"]
+
+
+def extend_index(root: Path, envs: dict[str, Targets], agents: list[str]) -> None:
+    known_envs, known_agents = read_index(root)
+    for name, targets in envs.items():
+        if name not in known_envs or targets != Targets():
+            known_envs[name] = targets
+    data = {
+        "envs": {name: targets._asdict() for name, targets in known_envs.items()},
+        "agents": list(dict.fromkeys(known_agents + agents)),
+    }
+    _write_json(root / INDEX, data)
+
+
+def write_results(runs: list[Run], root: Path) -> None:
+    """Write every evaluation as a row of results.csv."""
+    rows = ((run.env, run.agent, run.seed, *point) for run in runs for point in run.curve)
+    write_csv(root / RESULTS, ("env", "agent", "seed", *Point._fields), rows)
+
+
+def pack(folder: Path) -> dict[str, bytes]:
+    """A run's files, to send from a worker that may share no disk with us."""
+    paths = (path for path in folder.rglob("*") if path.is_file())
+    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in paths}
+
+
+def unpack(files: dict[str, bytes], folder: Path) -> None:
+    """Put ``files`` in place of whatever run is in ``folder``, with run.json last."""
+    for name in (RUN, ERROR, AGENT):
+        (folder / name).unlink(missing_ok=True)
+    shutil.rmtree(folder / EPISODES, ignore_errors=True)
+    for name in sorted(files, key=lambda name: name == RUN):
+        with atomic_path(folder / name) as scratch:
+            scratch.write_bytes(files[name])
+
+
+def read_failures(root: Path) -> list[str]:
+    """The first line of each failed run's error."""
+    paths = sorted(root.glob(f"runs/*/*/*/{ERROR}"))
+    return [path.read_text(encoding="utf-8").partition("\n")[0] for path in paths]
+
+
+def is_empty(folder: Path) -> bool:
+    """Whether writing there can lose nothing. A kill may have left a hidden scratch file."""
+    return not folder.exists() or all(path.name.startswith(".") for path in folder.iterdir())
+
+
+def claim(folder: Path | None, stem: str) -> Path:
+    """Make ``folder``, or by default the first free one of runs/stem-1, runs/stem-2 and so on."""
+    if folder is not None:
+        folder.mkdir(parents=True, exist_ok=True)
+        return folder
+    Path("runs").mkdir(exist_ok=True)
+    for number in itertools.count(1):
+        with suppress(FileExistsError):
+            (folder := Path("runs", f"{stem}-{number}")).mkdir()
+            break
+    return folder
+
+
+@contextmanager
+def tidy(folder: Path) -> Iterator[None]:
+    """Remove ``folder`` afterwards if nothing was written there."""
+    try:
+        yield
+    finally:
+        with suppress(OSError):
+            folder.rmdir()
+
+
+def _file_name(name: str) -> str:
+    """A safe name for a folder, which no other name shares."""
+    safe = re.sub(r"[^A-Za-z0-9_-]+", "-", name).strip("-")[:60]
+    return name if safe == name else f"{safe}.{zlib.crc32(name.encode()):08x}".lstrip(".")
+
+
+def _write_json(path: Path, data: Data) -> None:
+    with atomic_path(path) as scratch:
+        scratch.write_text(json.dumps({"format": FORMAT} | data, indent=1), encoding="utf-8")
+
+
+@contextmanager
+def _read_json(path: Path) -> Iterator[Any]:
+    try:
+        data = json.loads(path.read_bytes())
+        if (found := data.pop("format")) > FORMAT:
+            raise ValueError(f"it has the newer format {found}, so upgrade motorlearn")
+        yield data
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
+        raise ValueError(f"{path} cannot be read: {error}.") from error
