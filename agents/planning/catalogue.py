@@ -1,22 +1,34 @@
 """Planners and feedback laws by name."""
 
+import dataclasses
 from importlib import import_module
 from typing import Any
 
 from motorlearn.agents.planning.feedback import FeedbackLaw
 from motorlearn.agents.planning.problem import Planner
-from motorlearn.options import check_choice
+from motorlearn.options import check_choice, check_names
 
-PLANNERS = {"ilqr": "ilqr:ILQR"}
+PLANNERS = {
+    "ilqr": "ilqr:ILQR",
+    "conjugate_gradient": "conjugate_gradient:ConjugateGradient",
+    "penalty": "networks:PenaltyNetwork",
+    "projection": "networks:ProjectionNetwork",
+    "lagrange": "networks:LagrangeNetwork",
+    "augmented_lagrange": "networks:AugmentedLagrangeNetwork",
+    "sampling": "sampling:Sampling",
+}
 FEEDBACK_LAWS = {
     "replan": "feedback:Replanning",
     "lqr": "feedback:TimeVaryingLQR",
     "open_loop": "feedback:OpenLoop",
+    "extremals": "extremals:Extremals",
 }
 
 
-def make_planner(name: str) -> Planner:
-    planner: Planner = _find(PLANNERS[check_choice("planner", name, PLANNERS)])()
+def make_planner(name: str, **options: Any) -> Planner:
+    cls = _find(PLANNERS[check_choice("planner", name, PLANNERS)])
+    check_names(f"{name} option", options, [field.name for field in dataclasses.fields(cls)])
+    planner: Planner = cls(**options)
     return planner
 
 

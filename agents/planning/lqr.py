@@ -32,6 +32,10 @@ class Sweep(NamedTuple):
     slope: float
     curvature: float
 
+    def gains_little(self, cost: float, tolerance: float) -> bool:
+        """Whether the whole step promises less than this fraction of the cost."""
+        return -(self.slope + self.curvature) <= tolerance * abs(cost) + 1e-14
+
 
 def expand(problem: Problem, states: Array, controls: Array) -> Expansion:
     return Expansion(

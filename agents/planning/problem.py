@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
-from typing import Protocol, TypeAlias
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from motorlearn.agents.planning.cost import Cost
 from motorlearn.agents.planning.dynamics import Dynamics, Feedback
 from motorlearn.arrays import Array
 from motorlearn.objective import Steps
+from motorlearn.options import check_count, check_number
 
 
 @dataclass(frozen=True)
@@ -109,6 +110,13 @@ class Planner(Protocol):
         ``iterations`` bounds the work, in units of about one iLQR iteration. By default the
         planner runs to its own tolerance or limit.
         """
+
+
+def check_stopping(planner: Any) -> None:
+    """Check the ``max_iterations`` and ``tolerance`` of a frozen planner."""
+    limit = check_count("max_iterations", planner.max_iterations, 1, 10**7)
+    object.__setattr__(planner, "max_iterations", limit)
+    check_number("tolerance", planner.tolerance, 0, 1)
 
 
 def diverged(problem: Problem, guess: Guess) -> Plan:
