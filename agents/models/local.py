@@ -3,6 +3,7 @@
 import dataclasses
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
 from motorlearn.agents.models.estimator import Estimator
@@ -23,7 +24,8 @@ class LocalRegression(Estimator):
     Args:
         degree: Of the local polynomial: 0, 1 or 2. With ``neighbours=1``, 0 is nearest neighbour.
         neighbours: How many rows answer a query. By default, chosen by cross-validation.
-        metric: "learned" weighs each input; "euclidean" is the distance in standardised inputs.
+        metric: "learned", "euclidean" (in standardised inputs), or the weight of each input's
+            squared difference, in its own units.
         novelty: A row is stored only if none is within this distance, in standardised inputs.
         capacity: The most rows to hold. By default, no limit.
         forget: Which row makes room: a "crowded" one, the "oldest", or one at "random".
@@ -43,7 +45,7 @@ class LocalRegression(Estimator):
         self,
         degree: int = 1,
         neighbours: int | None = None,
-        metric: str = "learned",
+        metric: str | ArrayLike = "learned",
         novelty: float = 0.0,
         capacity: int | None = None,
         forget: str = "crowded",
@@ -144,7 +146,13 @@ class LocalRegression(Estimator):
 
     def _check_settings(self) -> None:
         check_count("degree", self.degree, 0, 2)
-        check_choice("metric", self.metric, ("learned", "euclidean"))
+        if isinstance(self.metric, str):
+            check_choice("metric", self.metric, ("learned", "euclidean"))
+        elif np.shape(self.metric) != (self.n_features_in_,):
+            raise ValueError(f"metric needs a weight for each of {self.n_features_in_} inputs.")
+        else:
+            for weight in np.asarray(self.metric).tolist():
+                check_number("A weight in the metric", weight, 0)
         check_choice("forget", self.forget, ("crowded", "oldest", "random"))
         check_number("novelty", self.novelty, 0)
         if self.neighbours is not None:
@@ -177,9 +185,12 @@ class LocalRegression(Estimator):
         trend, self._trend_covariance = fit_trend(
             Z[:, columns], Y, self._precisions(weights), int(self.degree)
         )
-        model = LocalModel.first_guess(int(self.degree), trend)
+        metric, learned = np.ones(len(columns)), np.array_equal(self.metric, "learned")
+        if not isinstance(self.metric, str):
+            metric = (np.asarray(self.metric) * self.x_scaling_.scale**2)[columns]
+        model = guess = LocalModel.first_guess(int(self.degree), trend, metric)
         if earlier and earlier.degree == model.degree and np.array_equal(columns, self._columns):
-            logs = earlier.logs if self.metric == "learned" else model.logs
+            logs = earlier.logs if learned else model.logs
             # A neighbourhood that took in the whole memory says nothing of a larger one.
             count = earlier.neighbours if earlier.neighbours < self.n_stored_ else model.neighbours
             model = dataclasses.replace(model, neighbours=count, logs=logs)
@@ -194,14 +205,14 @@ class LocalRegression(Estimator):
         sure = min(sure, int(self.capacity or sure))
         self._index(rows[:sure].copy())
         self._admit(rows[sure:])
-        self._tune(steps=4 if earlier else 12)
+        self._tune(guess.logs, learned, steps=4 if earlier and learned else 12)
         self._due = self.n_seen_ + max(self.n_stored_ // 2, 1)
 
-    def _tune(self, steps: int) -> None:
+    def _tune(self, centre: Array, learn_metric: bool, steps: int) -> None:
         model, outputs = self._model, self.n_outputs_
         self._calibration, noise = (self.y_scaling_.gain > 0) * 1.0, np.zeros(outputs)
         if self.n_stored_ > 2:
-            validation = Validation(self._tree, model, self.metric == "learned")
+            validation = Validation(self._tree, model, centre, learn_metric)
             if validation.varied.any():
                 model, loss = validation.descend(model, steps)
                 if self.neighbours is None and (new := validation.resize(model, loss)) is not model:

@@ -40,7 +40,7 @@ def search(
 ) -> int:
     """Fill in the nearest rows' squared distances and offsets in order, and return how many.
 
-    ``serial`` is the field that holds serial numbers. Rows with one within ``skip`` are passed over,
+    ``serial`` is the field of serial numbers. Rows with one within ``skip`` are passed over,
     and the older wins a tie, so the answer does not depend on the shape of the tree.
     """
     d, k, found, worst = len(metric), len(places), 0, np.inf
@@ -133,7 +133,7 @@ def query(
 ) -> float:
     """Predict at ``z``, and return the variance of the local intercept, in the weights' units.
 
-    Unless they are empty, ``slopes`` (outputs, inputs) gets the derivatives by ``z``, and ``tuning``
+    Unless empty, ``slopes`` (outputs, inputs) gets the derivatives by ``z``, and ``tuning``
     (outputs, inputs + terms + 1) those by the logs of the metric, the priors and the noise.
     """
     d, m, p = int(model[INPUTS]), int(model[OUTPUTS]), int(model[TERMS])

@@ -49,9 +49,10 @@ class LocalModel:
     trend: Array
 
     @classmethod
-    def first_guess(cls, degree: int, trend: Array) -> "LocalModel":
-        d = trend.shape[1] - 1
-        logs = np.concatenate([np.full(d, -np.log(2 * d + 2)), np.zeros(d), [1.0, -6.0]])
+    def first_guess(cls, degree: int, trend: Array, metric: Array) -> "LocalModel":
+        d = len(metric)
+        shape = np.log(metric / metric.max(initial=1e-300) + 1e-100) - np.log(2 * d + 2)
+        logs = np.concatenate([shape, np.zeros(d), [1.0, -6.0]])
         return cls(degree, (8, 3 * d + 6, 2 * len(_factors(d, 2)) + 2 * d + 8)[degree], logs, trend)
 
     @property
@@ -121,7 +122,7 @@ def fit_trend(Z: Array, Y: Array, precisions: Array, degree: int) -> tuple[Array
 class Validation:
     """Stored rows, each predicted from the rest."""
 
-    def __init__(self, tree: Tree, model: LocalModel, learn_metric: bool) -> None:
+    def __init__(self, tree: Tree, model: LocalModel, centre: Array, learn_metric: bool) -> None:
         self.tree, d = tree, model.inputs
         count = min(tree.size, max(128, min(_QUERIES, _QUERIES * 40 // model.terms)))
         records = tree.records(np.random.default_rng(0).permutation(tree.size)[:count])
@@ -132,7 +133,7 @@ class Validation:
         self.varied = np.ptp(self.Y, axis=0) > 1e-9
 
         # The prior on the logs: the inputs are alike until the rows show otherwise.
-        self.centre = LocalModel.first_guess(model.degree, model.trend).logs
+        self.centre = centre
         covariance = np.diag([4.0] * (2 * d) + [4.0, 36.0])
         covariance[:d, :d] += 4
         covariance[d:-2, d:-2] += 4
@@ -179,7 +180,11 @@ class Validation:
     def resize(self, model: LocalModel, loss: float) -> LocalModel:
         """Take more neighbours while that helps much, or fewer while that costs little."""
         most = min(MOST_NEIGHBOURS, self.tree.size)
-        for factor, gain in ((2.0, 0.08), (1 / 1.5, -0.02)):
+        # Gains are judged against the share of the error that is not the data's own noise.
+        variances = model.ask(self.tree, self.Z, self.skips)[1]
+        share = np.median(variances / (variances + np.exp(model.logs[-1]) / self.precisions))
+        share = max(share, 0.1)
+        for factor, gain in ((2.0, 0.1 * share), (1 / 1.5, -0.02 * share)):
             start = model
             while True:
                 count = min(max(round(model.neighbours * factor), model.terms + 2), most)
@@ -199,7 +204,7 @@ class Validation:
         """For each output, the likeliest factor on the model's variances, and the data's noise."""
         values, variances, _ = model.ask(self.tree, self.Z, self.skips)
         squared = (values - self.Y) ** 2 + 1e-30
-        ratios = np.exp(model.logs[-1]) * np.logspace(-4, 0.5, 19)
+        ratios = np.exp(model.logs[-1]) * np.logspace(-4, 0, 17)
         shapes = variances + ratios[:, None] / self.precisions
         factors = (1 / shapes) @ squared / len(squared)
         best = (np.log(factors) + np.log(shapes).mean(axis=1)[:, None]).argmin(axis=0)
