@@ -6,7 +6,7 @@ import zipfile
 import zlib
 from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -47,12 +47,14 @@ def write_archive(path: PathLike, content: str, data: Data) -> None:
         np.savez(file, allow_pickle=False, motorlearn=text, **arrays)
 
 
-def read_archive(path: PathLike, content: str) -> Data:
-    """Read what :func:`write_archive` wrote. Nothing is ever unpickled."""
+def read_archive(path: PathLike, *contents: str) -> Data:
+    """Read what :func:`write_archive` wrote as one of ``contents``. Nothing is ever unpickled."""
+    content = " or ".join(contents)
     with Path(path).open("rb") as file:
         try:
             with np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
-                if sum(entry.file_size for entry in archive.zip.infolist()) > MAX_BYTES:  # type: ignore[union-attr]
+                entries = cast(zipfile.ZipFile, archive.zip).infolist()
+                if sum(entry.file_size for entry in entries) > MAX_BYTES:
                     raise ValueError(f"it unpacks to more than {MAX_BYTES:,} bytes")
                 arrays = dict(archive)
             if "motorlearn" not in arrays:
@@ -63,7 +65,7 @@ def read_archive(path: PathLike, content: str) -> Data:
                     f"it has the newer format {header['format']} and this release reads up to "
                     f"{FORMAT}, so upgrade motorlearn"
                 )
-            if header["content"] != content:
+            if header["content"] not in contents:
                 raise ValueError(f"it holds a saved {header['content']}")
             data: Data = _decode(header["data"], arrays)
         except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, TypeError) as error:
@@ -121,4 +123,4 @@ def _decode(value: Any, arrays: Data) -> Any:
         generator.bit_generator.state = inner
         return generator
     cls = getattr(import_module(f"motorlearn.{STORABLE[kind]}"), kind)
-    return cls(**inner) if dataclasses.is_dataclass(cls) else cls.from_data(inner)
+    return cls.from_data(inner) if hasattr(cls, "from_data") else cls(**inner)

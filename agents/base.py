@@ -6,10 +6,9 @@ from collections.abc import Callable, Iterator
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
 
 from motorlearn.agents.archive import write_archive
-from motorlearn.agents.world import Env, World, layers
+from motorlearn.agents.world import PLAIN_WRAPPERS, Env, World, layers
 from motorlearn.arrays import Data
 from motorlearn.files import PathLike
 from motorlearn.kernel import one_thread
@@ -139,11 +138,10 @@ def _recipe(env: Env | None) -> Data | None:
     """What ``gymnasium.make`` needs to build ``env`` again, if plain values are enough."""
     if env is None or (spec := env.unwrapped.spec) is None:
         return None
-    wrappers = layers(env)[:-1]
-    if any(type(each) not in (OrderEnforcing, PassiveEnvChecker, TimeLimit) for each in wrappers):
+    if any(type(wrapper) not in PLAIN_WRAPPERS for wrapper in layers(env)[:-1]):
         return None
     options = {key: value for key, value in spec.kwargs.items() if key != "render_mode"}
-    if any(np.asarray(v, dtype=None).dtype == object for v in options.values() if v is not None):
+    if any(np.asarray(v).dtype == object for v in options.values() if v is not None):
         return None
     limit = env.spec.max_episode_steps if env.spec else None
     return {"id": spec.id, "options": options, "max_episode_steps": limit or -1}

@@ -58,6 +58,7 @@ def make_agent(
     env: Env | str,
     seed: int | None = None,
     reward: RewardFunction | None = None,
+    describe: bool = True,
     **options: Any,
 ) -> Agent:
     """Make an untrained agent, whose method suits the kind of task that ``env`` describes.
@@ -68,6 +69,7 @@ def make_agent(
         seed: Fixes the whole run. By default, a fresh one.
         reward: ``reward(observations, actions, next_observations)`` on batches. Without it, and
             without a description from the environment, model-based agents learn the reward.
+        describe: Whether the agent is given the environment's description of its task.
         options: The agent's settings.
     """
     env = gym.make(env) if isinstance(env, str) else _single(env)
@@ -76,7 +78,7 @@ def make_agent(
     if seed is None:
         seed = int(np.random.default_rng().integers(2**31))
     return _build(
-        name, World.of(env, reward), options, check_count("seed", seed, 0, 2**32 - 1), env
+        name, World.of(env, reward, describe), options, check_count("seed", seed, 0, 2**32 - 1), env
     )
 
 
@@ -102,7 +104,7 @@ def load_agent(
             limit = recipe["max_episode_steps"]
             env = gym.make(recipe["id"], max_episode_steps=limit, **recipe["options"])
     else:
-        world = World.of(_single(env), reward)
+        world = World.of(_single(env), reward, describe=saved["kind"] != "general")
     if difference := _difference({**saved, "reward_given": reward is not None}, world.to_data()):
         raise ValueError(f"{path} was trained on a different task: its {difference}.")
     agent = _build(data["name"], world, data["settings"], data["seed"], env)

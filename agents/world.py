@@ -16,6 +16,8 @@ from motorlearn.task import ArmTask, Task
 Env: TypeAlias = gym.Env[Any, Any]
 RewardFunction: TypeAlias = Callable[[Array, Array, Array], Array]
 
+# What `gymnasium.make` adds.
+PLAIN_WRAPPERS = (wrappers.OrderEnforcing, wrappers.PassiveEnvChecker, wrappers.TimeLimit)
 # Wrappers under which a task's description no longer holds, even if the spaces look the same.
 _TRANSFORMS = (
     gym.ObservationWrapper,
@@ -36,15 +38,17 @@ class World:
     reward: RewardFunction | None = None  # reward(observations, actions, next_observations)
 
     @classmethod
-    def of(cls, env: Env, reward: RewardFunction | None = None) -> Self:
+    def of(cls, env: Env, reward: RewardFunction | None = None, describe: bool = True) -> Self:
         """Look at ``env``. A given reward, or a wrapper that changes the task, voids its task."""
-        task = getattr(env.unwrapped, "task", None)
         both = (env.observation_space, env.action_space)
+        *outer, describer = layers_to_task(env)
+        task = getattr(describer, "task", None)
         holds = (
-            isinstance(task, Task)
+            describe
+            and isinstance(task, Task)
             and reward is None
-            and both == (env.unwrapped.observation_space, env.unwrapped.action_space)
-            and not any(isinstance(layer, _TRANSFORMS) for layer in layers(env))
+            and both == (describer.observation_space, describer.action_space)
+            and not any(isinstance(layer, _TRANSFORMS) for layer in outer)
         )
         return cls(*both, task if holds else None, reward)
 
@@ -82,6 +86,13 @@ class World:
 def layers(env: Env) -> list[Env]:
     """The wrappers from the outermost in, then the environment itself."""
     return [env, *layers(env.env)] if isinstance(env, gym.Wrapper) else [env]
+
+
+def layers_to_task(env: Env) -> list[Env]:
+    """The layers from the outermost to the one that describes the task, or else to the last."""
+    if isinstance(env, gym.Wrapper) and not isinstance(getattr(env, "task", None), Task):
+        return [env, *layers_to_task(env.env)]
+    return [env]
 
 
 def _space_to_data(space: gym.Space[Any]) -> Data:

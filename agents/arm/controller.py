@@ -18,10 +18,13 @@ from motorlearn.agents.world import Env, World
 from motorlearn.arrays import Array, Data
 from motorlearn.options import check_count
 
+SOLVE_ITERATIONS = 60
+
 
 @dataclasses.dataclass(frozen=True)
 class PlanningSettings:
-    """
+    """How an agent plans.
+
     Attributes:
         planner: The trajectory optimiser.
         feedback: How the plan is followed.
@@ -68,6 +71,7 @@ class ArmController(StepwiseAgent):
         self.planner = make_planner(settings.planner)
         self.feedback = make_feedback(settings.feedback, self.planner)
         self.intent: Intent | None = None
+        self._sketch: Intent | None = None  # spares `predict` a search each time there is no intent
         self._cost = LeastSquares(self.layout.task.objective)
 
     @property
@@ -100,13 +104,12 @@ class ArmController(StepwiseAgent):
 
     def _join(self, observation: Array) -> Course:
         """A course from the present step, for an observation that comes with no history."""
-        layout, intent = self.layout, self.intent
-        step = layout.step(observation)
+        layout, intent = self.layout, self.intent or self._sketch
+        step, rng = layout.step(observation), np.random.default_rng(self.seed)
         if intent is None:
             problem = self._problem(observation, step or 0)
-            plan = self._search(
-                problem, [], self.settings.restarts, np.random.default_rng(self.seed)
-            )[0]
+            plan = self._search(problem, [], self.settings.restarts, rng)[0]
+            self._sketch = None if step else Intent(plan, problem.context)
             return Course(plan, step or 0, layout.joints)
         if step is None:  # The nearest point of the plan stands in for a clock.
             states = intent.plan.states[: layout.task.horizon * 2 // 3 + 1]
@@ -115,8 +118,7 @@ class ArmController(StepwiseAgent):
             step = int((gaps**2).sum(axis=1).argmin())
         plan = intent.plan.after(step)
         if not np.array_equal(layout.context(observation), intent.context):
-            problem = self._problem(observation, step, plan.states[0])
-            plan = self._search(problem, [plan], 0, self.rng)[0]
+            plan = self._search(self._problem(observation, step, plan.states[0]), [plan], 0, rng)[0]
         return Course(plan, step, layout.joints)
 
     def _problem(self, observation: Array, step: int, near: Array | None = None) -> Problem:
@@ -128,26 +130,25 @@ class ArmController(StepwiseAgent):
     def _search(
         self, problem: Problem, known: list[Guess], restarts: int, rng: np.random.Generator
     ) -> list[Plan]:
-        """Plans to the end of the episode, cheapest first."""
-        layout = self.layout
-        horizon = layout.task.horizon - (problem.first_step if layout.has_clock else 0)
-        guesses = [*known, np.tile(self._idle(problem.start), (horizon, 1))]
-        plans = [self.planner.solve(problem, guess) for guess in guesses]
+        """Plans to the end of the episode, from known guesses and new ones, cheapest first."""
+        layout, planner = self.layout, self.planner
+        rest = self._rest(problem)
+        plans = [planner.solve(problem, guess, SOLVE_ITERATIONS) for guess in (*known, rest)]
         best = min(plans, key=lambda plan: plan.cost)
         # With every joint driven and torque to spare, there is no better optimum to look for.
         spare = math.isfinite(best.cost) and (np.abs(best.controls) < layout.limits).mean() > 0.9
         if not (spare and len(layout.limits) == layout.joints):
-            found = restart(
-                problem,
-                self.planner,
-                horizon,
-                restarts,
-                rng,
-                settle=not layout.has_clock,
-                near=best.controls if known else None,
-            )
-            plans += [self.planner.solve(problem, guess) for guess in found]
-        return sorted(plans, key=lambda plan: plan.cost)
+            near, settle = best.controls if known else None, not layout.has_clock
+            found = restart(problem, planner, len(rest), restarts, rng, settle=settle, near=near)
+            plans += [planner.solve(problem, guess, SOLVE_ITERATIONS // 2) for guess in found]
+        plans.sort(key=lambda plan: plan.cost)
+        return [planner.solve(problem, plans[0]), *plans[1:]]
+
+    def _rest(self, problem: Problem) -> Array:
+        """Idle torques from the problem's start to the deadline, or for a whole horizon."""
+        layout = self.layout
+        steps = layout.task.horizon - (problem.first_step if layout.has_clock else 0)
+        return np.tile(self._idle(problem.start), (steps, 1))
 
     def _adopt(self, problem: Problem, plan: Plan) -> None:
         self.intent = Intent(plan, problem.context)

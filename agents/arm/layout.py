@@ -38,6 +38,8 @@ class ArmLayout:
             entry in task.observation for entry in ("cos", "torque", "clock")
         )
         self.speed_limit = float(np.maximum(seen.high, -seen.low)[self._at["speed"]].max())
+        self._sensors = np.concatenate([self._at["angle"], self._at["speed"]])
+        self._least, self._most = seen.low[self._sensors], seen.high[self._sensors]
         low, high = actions.low.astype(float), actions.high.astype(float)
         self._middle, self._half_range = (high + low) / 2, (high - low) / 2
 
@@ -50,6 +52,11 @@ class ArmLayout:
             if near is not None:
                 angles += 2 * np.pi * np.round((near[: self.joints] - angles) / (2 * np.pi))
         return np.concatenate([angles, observation[at["speed"]], observation[at["torque"]]])
+
+    def is_clear(self, observation: Array) -> bool:
+        """Whether no angle or speed is at a bound of the space, where it may have been clipped."""
+        readings = observation[self._sensors]
+        return bool(((self._least < readings) & (readings < self._most)).all())
 
     def context(self, observation: Array) -> Array:
         return observation[self._at["context"]]

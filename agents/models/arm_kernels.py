@@ -3,8 +3,12 @@
 """
 
 import math
+from typing import Any
 
+import numba
 import numpy as np
+from numba.core import cgutils
+from numba.extending import intrinsic
 
 from motorlearn.arrays import Array
 from motorlearn.kernel import FAST_MATH, jit
@@ -14,8 +18,19 @@ INERTIA, POTENTIAL, VISCOUS, DRY = range(4)
 TERM_HEADER = 4
 # Dry friction rises to its full value over about this speed in rad/s, which keeps steps stable.
 SLIP_SPEED = 0.1
-LANES = 16
+LANES = 16  # Centres are padded to a multiple of this.
+SCRATCH = 256  # enough for 128 centres in a layer, or for 7 joints
 _TAYLOR = tuple(1 / math.factorial(k) for k in range(12, -1, -1))
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def _stack(typing_context: Any) -> tuple[Any, Any]:
+    """Room for SCRATCH numbers on the stack: the heap would cost as much as a kernel's work."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return cgutils.alloca_once(builder, context.get_data_type(numba.float64), size=SCRATCH)
+
+    return numba.types.CPointer(numba.float64)(), build
 
 
 @jit(fastmath={"contract"}, forceinline=True, _nrt=False)
@@ -42,12 +57,11 @@ def gated_kernel(parameters: Array, x: Array, value: Array, jacobian: Array) -> 
     for i in range(len(jacobian)):
         for d in range(len(x)):
             jacobian[i, d] = 0.0
-    at = 0
+    scratch, at = numba.carray(_stack(), SCRATCH), 0
     while at < len(parameters):
         count, gates, offset = int(parameters[at]), int(parameters[at + 1]), parameters[at + 2]
         factors_at, centres_at = at + 3, at + 3 + 2 * gates
         at = centres_at + 2 * joints * count
-        scratch = np.empty(2 * count)
         bases, mixed = scratch[:count], scratch[count:]
         for c in range(count):
             bases[c] = offset
@@ -181,7 +195,9 @@ def lagrangian_kernel(parameters: Array, x: Array, value: Array, jacobian: Array
 
     # The inertia matrix, the net torque, then its derivatives by q, q̇ and τ, a column each.
     net, columns = joints * joints, 2 * joints + controls
-    scratch = np.zeros(net + (3 + columns) * joints)
+    scratch = numba.carray(_stack(), SCRATCH)[: net + (3 + columns) * joints]
+    for i in range(len(scratch)):
+        scratch[i] = 0.0
     work, motion = scratch[: -2 * joints], scratch[-2 * joints :]
     for j in range(joints):
         motion[j] = x[2 * joints + j]

@@ -20,6 +20,7 @@ from motorlearn.arrays import Array, Data, Indices
 from motorlearn.kernel import Kernel
 
 MAX_WAVES = 40  # in one series; long chains keep the lowest frequencies
+NEGLIGIBLE = 2e-5  # of a typical inertia or torque
 SECOND_HARMONIC = 4  # a group of terms, after the kernel's four kinds, with a prior of its own
 
 
@@ -71,7 +72,12 @@ class Lagrangian:
                     break
             if not new_loss < 0.95 * loss:
                 break
-        self._weights = current
+        # Most terms of an exact fit are rounding error, and would only slow the planner.
+        self._weights = np.where(
+            np.abs(current) > NEGLIGIBLE * np.where(kind == kernels.INERTIA, inertia, torque),
+            current,
+            0.0,
+        )
         self._fit_residual(X, Y - predicted, weights, spread, tune)
         return self
 

@@ -1,0 +1,228 @@
+"""Learning optimal control (thesis 4.2): act with noise, fit a model, plan on it, and repeat."""
+
+import dataclasses
+import math
+from typing import Any
+
+import numpy as np
+
+from motorlearn.agents.arm.controller import ArmController, Course, PlanningSettings, plan_to_data
+from motorlearn.agents.arm.transfer import transitions_of
+from motorlearn.agents.arm.trial import Trial
+from motorlearn.agents.models.arm_models import make_arm_model
+from motorlearn.agents.models.experience import Experience
+from motorlearn.agents.models.regressor import Regressor
+from motorlearn.agents.planning.dynamics import Dynamics
+from motorlearn.agents.planning.lqr import expand, sweep
+from motorlearn.agents.planning.problem import Guess, Plan, Problem
+from motorlearn.agents.stepwise import Transition
+from motorlearn.agents.world import PLAIN_WRAPPERS, Env, World, layers_to_task
+from motorlearn.arrays import Array, Data
+from motorlearn.kernel import one_thread
+from motorlearn.options import check_count, check_number
+
+FADING = 0.5  # of the exploration noise, from one trial to the next
+GROWTH = 0.15  # Experience that has grown by this share calls for a new fit.
+ERROR_STEPS = 5  # A model's error lasts about this many steps, so it adds up faster than noise.
+QUIET = 0.02  # With less noise than this share of the limits, a trial is a fair test of its plan.
+
+
+@dataclasses.dataclass(frozen=True)
+class ArmSettings(PlanningSettings):
+    """How an agent learns.
+
+    Attributes:
+        regressor: A regressor, or its name, to use in place of the agent's own model.
+        model: Experience to start from: an arm agent, a fitted model, or the file of either.
+        exploration: The torque noise in the first trial, as a fraction of the limits.
+        warm_up: Steps at the very start that only add this noise to the starting torque.
+        within_trials: Whether to refit during a trial too, and not only after it.
+        capacity: The most transitions that it keeps.
+    """
+
+    regressor: str | Regressor | None = None
+    model: Any = None
+    exploration: float = 0.15
+    warm_up: int = 6
+    within_trials: bool = True
+    capacity: int = 2000
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_number("exploration", self.exploration, 0, 1)
+        check_count("capacity", self.capacity, 50, 100_000)
+        check_count("warm_up", self.warm_up, 2, self.capacity)
+
+
+class ArmAgent(ArmController):
+    """Learns an arm's dynamics with the model that its name stands for.
+
+    In practice it follows the plan that the model likes best, since trying a doubtful plan is
+    what corrects the model. Its ``intent`` is the best plan once that doubt is charged for.
+
+    Attributes:
+        experience: The transitions that it has kept, of angles and speeds.
+        model: The dynamics fitted to them.
+        best: The cheapest trial so far in the present context, as it really went.
+    """
+
+    Settings = ArmSettings
+
+    def __init__(self, name: str, world: World, settings: Any, seed: int, env: Env | None) -> None:
+        super().__init__(name, world, dataclasses.replace(settings, model=None), seed, env)
+        task = self.layout.task
+        self.joints, self.driven, self.dt = task.joints, task.driven, task.dt
+        self.model = make_arm_model(name, task.joints, task.driven, task.dt, settings.regressor)
+        self.experience = Experience(2 * task.joints, len(task.driven), settings.capacity)
+        self.best: Plan | None = None
+        self._dynamics: Dynamics | None = None
+        self._venture: Plan | None = None  # the plan for the next trial
+        self._doubt = 1.0  # from 0 to 1: how much there is to learn along it
+        self._untuned = 0  # transitions since the model's hyperparameters were fitted
+        self._fruitless = 0  # searches since one found a better plan
+        if settings.model is not None:
+            self.experience.extend(*transitions_of(settings.model, task))
+            if len(self.experience) >= settings.warm_up:
+                with one_thread():
+                    self._refit(tune=True)
+
+    @property
+    def told(self) -> str:
+        rigid = ", and that the arm is a chain of rigid links" if self.name == "lagrangian" else ""
+        return f"The objective, the time step and what each observation entry means{rigid}."
+
+    @property
+    def dynamics(self) -> Dynamics | None:
+        return self._dynamics
+
+    @property
+    def transitions(self) -> tuple[Array, Array, Array]:
+        """The states, torques and next states that it has kept."""
+        return self.experience.transitions()
+
+    def _begin_trial(self, observation: Array) -> None:
+        layout = self.layout
+        noise = self.settings.exploration * layout.limits
+        trial = self._trial = Trial(observation, [layout.state(observation)], noise)
+        if self._dynamics is None:
+            return
+        if self.intent is None:  # It has a model, but has yet to plan this task.
+            self._choose(self._problem(observation, 0))
+        trial.noise = noise * FADING ** (self.trials - 1)
+        if self._venture is not None and self._same_context(observation):
+            trial.course = Course(self._venture, 0, layout.joints)
+            trial.noise *= self._doubt
+            trial.expected_cost = self._venture.cost
+
+    def _explore(self, observation: Array) -> Array:
+        trial = self._trial
+        if self._dynamics is None:
+            torque = self._idle(trial.states[0])
+        else:
+            torque, trial.course = self._steer(observation, trial.course)
+        return self.layout.action(self.rng.normal(torque, trial.noise), observation)
+
+    def _observe(self, transition: Transition) -> None:
+        layout, trial, joints = self.layout, self._trial, self.joints
+        before = trial.states[-1]
+        after = layout.state(transition.next_observation, near=before)
+        torque = layout.torque(transition.action, transition.observation)
+        trial.states.append(after)
+        trial.torques.append(torque)
+        trial.costs.append(-transition.reward)
+        if layout.is_clear(transition.observation) and layout.is_clear(transition.next_observation):
+            self.experience.add(before[: 2 * joints], torque, after[: 2 * joints])
+            self._untuned += 1
+        if len(self.experience) < self.settings.warm_up:
+            return
+        grown = self._untuned >= max(2, GROWTH * len(self.experience))
+        doubtful = self._doubt > 0.1
+        if transition.terminated or transition.truncated:
+            self._refit(tune=grown or doubtful)
+            self._review(trial)
+        elif grown and self.settings.within_trials and doubtful:
+            self._refit(tune=True)
+            step = len(trial.torques)
+            problem = self._problem(transition.next_observation, step, after)
+            guess = trial.course.plan if trial.course else self._rest(problem)
+            trial.course = Course(self.planner.solve(problem, guess, 20), step, joints)
+
+    def _refit(self, tune: bool) -> None:
+        self.experience.thin()
+        self.model.fit(*self.experience.transitions(), tune=tune)
+        self._untuned *= not tune
+        self._use_model()
+
+    def _use_model(self) -> None:
+        self._dynamics = self.model.dynamics(self.layout.carries_torque, self.layout.speed_limit)
+        self._sketch = None
+
+    def _review(self, trial: Trial) -> None:
+        """Keep a finished trial if it is the best so far, and plan the next."""
+        layout, problem = self.layout, self._problem(trial.first_observation, 0)
+        wrappers = layers_to_task(self.env)[:-1] if self.env else []
+        if not layout.task.noisy_sensors and any(type(w) not in PLAIN_WRAPPERS for w in wrappers):
+            trial.check_rewards(problem)
+        if not self._same_context(trial.first_observation):
+            self.best = None
+        cost, whole = sum(trial.costs), len(trial.costs) == layout.task.horizon
+        if whole and (self.best is None or cost < self.best.cost):
+            self.best = trial.as_plan(problem)
+        fair = trial.expected_cost is not None and (trial.noise < QUIET * layout.limits).all()
+        self._choose(problem, max(cost - (trial.expected_cost or 0), 0) if fair else 0)
+
+    def _choose(self, problem: Problem, shortfall: float = 0.0) -> None:
+        """Search for the plans to try and to trust. The last one fell ``shortfall`` short."""
+        earlier = (self._venture, self.intent and self.intent.plan, self.best)
+        known: list[Guess] = list({id(plan): plan for plan in earlier if plan}.values())
+        restarts = math.ceil(self.settings.restarts / 2 ** min(self._fruitless, 3))
+        plans = self._search(problem, known, restarts, self.rng)
+        risks = [self._risk(problem, plan) for plan in plans]
+
+        cost, last = plans[0].cost, self._venture.cost if self._venture else math.inf
+        self._fruitless = self._fruitless + 1 if abs(cost - last) < 0.01 * cost else 0
+        self._venture = plans[0]
+        self._doubt = math.sqrt(min(1.0, (risks[0] + shortfall) / (0.01 * cost + 1e-12)))
+        trusted, risk = min(zip(plans, risks, strict=True), key=lambda pair: pair[0].cost + pair[1])
+        # A trial that can be played again stands until a plan can be believed to beat it.
+        best = self.best
+        if best and np.array_equal(best.states[0], problem.start):
+            trusted = best if best.cost < trusted.cost + risk + shortfall else trusted
+        self._adopt(problem, trusted)
+
+    def _risk(self, problem: Problem, plan: Plan) -> float:
+        """What the model's uncertainty should add to a plan's cost, under the plan's feedback."""
+        if not math.isfinite(plan.cost):
+            return math.inf
+        speeds = np.arange(self.joints, 2 * self.joints)
+        with np.errstate(all="ignore"):
+            hessians = sweep(expand(problem, plan.states, plan.controls)).value_hessians
+            errors = self.model.uncertainty(plan.states[:-1], plan.controls) * self.dt
+            risk = 0.5 * ERROR_STEPS * float(np.sum(hessians[:, speeds, speeds] * errors**2))
+        return risk if risk >= 0 else math.inf
+
+    def _same_context(self, observation: Array) -> bool:
+        context = self.layout.context(observation)
+        return self.intent is not None and np.array_equal(context, self.intent.context)
+
+    def to_data(self) -> Data:
+        return {
+            **super().to_data(),
+            "transitions": self.transitions,
+            "model": self.model.to_data(),
+            "best": self.best and plan_to_data(self.best),
+            "venture": self._venture and plan_to_data(self._venture),
+            "doubt": self._doubt,
+            "untuned": self._untuned,
+            "fruitless": self._fruitless,
+        }
+
+    def restore(self, data: Data) -> None:
+        super().restore(data)
+        self.experience.extend(*data["transitions"])
+        self.model.restore(data["model"])
+        if self.model.fitted:
+            self._use_model()
+        self.best, self._venture = (data[key] and Plan(**data[key]) for key in ("best", "venture"))
+        self._doubt, self._untuned = data["doubt"], data["untuned"]
+        self._fruitless = data["fruitless"]
