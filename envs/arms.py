@@ -258,7 +258,7 @@ class TwoLinkCircle(ArmEnv):
             )
         reference = circle_motion((x, y), radius, 0.0)
         start = self._reach("The circle's start", reference[:2])
-        jacobian = hand_motion((l1, l2), tuple(start), tuple(np.eye(2)))[2:]
+        jacobian = hand_motion((l1, l2), (start[0], start[1]), (np.eye(2)[0], np.eye(2)[1]))[2:]
         speeds = np.linalg.solve(jacobian, reference[2:])
         if abs(speeds).max() > MAX_SPEED:
             raise ValueError(f"The circle starts too fast: a joint would pass {MAX_SPEED:g} rad/s.")

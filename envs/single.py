@@ -17,6 +17,7 @@ from motorlearn.envs.kernels.episodes import (
     NO_ACTIONS,
     NO_LIMIT,
     NOT_FINITE,
+    SCRATCH,
     EpisodeKernel,
     Records,
 )
@@ -29,7 +30,7 @@ if TYPE_CHECKING:
 RENDER_MODES = ["human", "rgb_array"]
 
 
-class MotorEnv(gym.Env[Array, Any], ABC):
+class MotorEnv(gym.Env[Any, Any], ABC):
     """What every environment shares. A subclass names its kernel and reads its options.
 
     Attributes:
@@ -60,7 +61,8 @@ class MotorEnv(gym.Env[Array, Any], ABC):
         self.metadata = dict(self.metadata)
         self._configure(self.options)
         self._states = np.zeros(1, self.state_type)
-        self._rewards, self._flags = np.zeros(1), np.zeros((1, len(FLAGS)), dtype=np.bool_)
+        self._rewards, self._flags = np.zeros(1), np.zeros((len(FLAGS), 1), dtype=np.bool_)
+        self._scratch = np.zeros(1, SCRATCH)
         self._keyed_by: np.random.Generator | None = None
         self._running = False
         self._viewer = self.make_viewer() if render_mode else None
@@ -120,7 +122,7 @@ class MotorEnv(gym.Env[Array, Any], ABC):
         ended, observation = self._run(numbers[None])
         if ended == NOT_FINITE:
             raise ValueError(f"The action must be finite, not {one_line(action)}.")
-        terminated, _, success, _ = self._flags.tolist()[0]
+        (terminated,), _, (success,), _ = self._flags.tolist()
         self._running = not terminated
         info = {"is_success": success}
         if self.reported and not math.isnan(value := self._states[self.reported].item()):
@@ -149,7 +151,14 @@ class MotorEnv(gym.Env[Array, Any], ABC):
     def _run(self, actions: Array) -> tuple[int, Array]:
         seen = np.empty(self._observations_shape)
         ended = type(self).kernel(
-            self.parameters, self._states, actions, seen, self._rewards, self._flags, NO_LIMIT
+            self.parameters,
+            self._states,
+            actions,
+            seen,
+            self._rewards,
+            self._flags,
+            self._scratch,
+            NO_LIMIT,
         )
         return ended, seen[0]
 

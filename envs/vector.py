@@ -22,6 +22,12 @@ from motorlearn.envs.kernels.episodes import (
     NO_LIMIT,
     NOT_FINITE,
     RUNNING,
+    SCRATCH,
+    STEPPED,
+    SUCCESS,
+    TERMINATED,
+    TRUNCATED,
+    Records,
 )
 from motorlearn.envs.single import MotorEnv, check_seed
 from motorlearn.options import check_choice, check_count, check_names
@@ -122,8 +128,8 @@ class MotorVectorEnv(VectorEnv[Array, Any, Any]):
         if ended == NOT_FINITE:
             row = np.isfinite(numbers).all(axis=1).argmin()
             raise ValueError(f"The actions must be finite, but row {row} is {numbers[row]}.")
-        terminated, truncated, success, stepped = flags
-        infos = self._infos(success, stepped)
+        terminated, truncated = flags[TERMINATED], flags[TRUNCATED]
+        infos = self._infos(flags[SUCCESS], flags[STEPPED])
         if ended and self.autoreset_mode is AutoresetMode.SAME_STEP:
             over = terminated | truncated
             infos = _with_finals(infos, observations, over)
@@ -164,27 +170,26 @@ class MotorVectorEnv(VectorEnv[Array, Any, Any]):
         return self._run(NO_ACTIONS)[1]
 
     def _run(self, actions: Array) -> tuple[int, Array, Array, Mask]:
-        count, parameters = self.num_envs, self.prototype.parameters
-        observations, rewards = np.empty(self._observations_shape), np.empty(count)
-        flags = np.empty((count, len(FLAGS)), dtype=np.bool_)
-        kernel, arrays = (
-            type(self.prototype).kernel,
-            (self._states, actions, observations, rewards, flags),
+        observations, rewards = np.empty(self._observations_shape), np.empty(self.num_envs)
+        arrays: tuple[Any, ...] = (self._states, actions, observations, rewards)
+        if self._threads < 2 or not np.isfinite(actions).all():  # Then no part may be stepped.
+            ended, flags = self._call(*arrays)
+            return ended, observations, rewards, flags
+        edges = [self.num_envs * part // self._threads for part in range(self._threads + 1)]
+        own, *others = ([array[first:last] for array in arrays] for first, last in pairwise(edges))
+        jobs = [_pool(os.getpid(), len(others)).submit(self._call, *part) for part in others]
+        counts, parts = zip(self._call(*own), *(job.result() for job in jobs), strict=True)
+        return sum(counts), observations, rewards, np.hstack(parts)
+
+    def _call(
+        self, states: Records, actions: Array, observations: Array, rewards: Array
+    ) -> tuple[int, Mask]:
+        single, flags = self.prototype, np.empty((len(FLAGS), len(states)), dtype=np.bool_)
+        scratch = np.empty(1, SCRATCH)
+        ended = type(single).kernel(
+            single.parameters, states, actions, observations, rewards, flags, scratch, self._limit
         )
-        if self._threads < 2:
-            ended = kernel(parameters, *arrays, self._limit)
-        elif not np.isfinite(actions).all():  # Checked first, so that no part is stepped.
-            ended = NOT_FINITE
-        else:
-            edges = [count * part // self._threads for part in range(self._threads + 1)]
-            own, *others = (
-                (parameters, *(array[first:last] for array in arrays), self._limit)
-                for first, last in pairwise(edges)
-            )
-            pool = _pool(os.getpid(), len(others))
-            jobs = [pool.submit(kernel, *arguments) for arguments in others]
-            ended = kernel(*own) + sum(job.result() for job in jobs)
-        return ended, observations, rewards, flags.T.copy()
+        return ended, flags
 
     def _all_running(self) -> bool:
         return bool((self._states["status"] == RUNNING).all())

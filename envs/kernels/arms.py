@@ -34,7 +34,6 @@ STATE = state_type(
     *("previous1", "previous2"),  # As commanded in the step before
     *("applied1", "applied2"),  # With noise
     *("goal1", "goal2", "hold1", "hold2"),
-    "substeps",
     "tally",  # What success depends on so far: the worst error, or the steps spent upright
 )
 
@@ -82,38 +81,61 @@ def _command(p: Record, action: float, previous: float, limit: float) -> float:
 
 
 @inlined
-def _move(equations: Equations, p: Record, states: Records, actions: Array) -> None:
-    most = 1.0
-    for i in range(len(states)):
-        s = states[i]
-        s.previous1, s.previous2 = s.torque1, s.torque2
-        # A joint that is not driven has a limit of zero, so a single action can serve both.
-        s.torque1 = _command(p, actions[i, 0], s.torque1, p.limit1)
-        s.torque2 = _command(p, actions[i, -1], s.torque2, p.limit2)
-        noise = _jitter(s, _TORQUES, p.torque_noise, (0.0, 0.0))
-        s.applied1, s.applied2 = s.torque1 + p.limit1 * noise[0], s.torque2 + p.limit2 * noise[1]
-        s.substeps = count_substeps(s.speed1, s.speed2)
-        most = max(most, s.substeps)
-    body = _body(p)
-    for substep in range(int(most)):
-        for i in range(len(states)):
-            s = states[i]
-            h = DT / s.substeps if substep < s.substeps else 0.0  # A step of zero changes nothing.
-            x, torques = (s.angle1, s.angle2, s.speed1, s.speed2), (s.applied1, s.applied2)
-            s.angle1, s.angle2, s.speed1, s.speed2 = runge_kutta(equations, body, x, torques, h)
-    for i in range(len(states)):
-        s = states[i]
-        s.speed1, s.speed2 = clip(s.speed1, MAX_SPEED), clip(s.speed2, MAX_SPEED)
+def _drive(links: int, p: Record, s: Record, action: Array) -> None:
+    """Set the torques. A passive joint has a limit of zero, so one action can serve both."""
+    noise = _jitter(s, _TORQUES, p.torque_noise, (0.0, 0.0))
+    s.previous1, s.torque1 = s.torque1, _command(p, action[0], s.torque1, p.limit1)
+    s.applied1 = s.torque1 + p.limit1 * noise[0]
+    if links == 2:
+        s.previous2, s.torque2 = s.torque2, _command(p, action[-1], s.torque2, p.limit2)
+        s.applied2 = s.torque2 + p.limit2 * noise[1]
 
 
 @inlined
-def _one_link(p: Record, states: Records, actions: Array) -> None:
-    _move(one_link, p, states, actions)
+def _integrate(equations: Equations, body: tuple[float, ...], x: Array, count: int) -> None:
+    """Step ``count`` arms. The rows of ``x`` are q₁, q₂, q̇₁, q̇₂, τ₁, τ₂ and the substeps."""
+    for i in range(count):
+        x[6, i] = count_substeps(x[2, i], x[3, i])
+    substep, more = 0, True
+    while more:
+        substep, more = substep + 1, False
+        for i in range(count):
+            h = DT / x[6, i] if substep <= x[6, i] else 0.0  # A step of zero changes nothing.
+            before, torques = (x[0, i], x[1, i], x[2, i], x[3, i]), (x[4, i], x[5, i])
+            x[0, i], x[1, i], x[2, i], x[3, i] = runge_kutta(equations, body, before, torques, h)
+            more |= substep < x[6, i]
+    for i in range(count):
+        x[2, i], x[3, i] = clip(x[2, i], MAX_SPEED), clip(x[3, i], MAX_SPEED)
 
 
 @inlined
-def _two_links(p: Record, states: Records, actions: Array) -> None:
-    _move(two_links, p, states, actions)
+def _move(
+    links: int, equations: Equations, p: Record, states: Records, actions: Array, x: Array
+) -> None:
+    """Copy the block into rows that SIMD can read, and back. ``links`` is known when compiling."""
+    for i in range(len(states)):
+        s = states[i]
+        _drive(links, p, s, actions[i])
+        x[0, i], x[2, i], x[4, i] = s.angle1, s.speed1, s.applied1
+        x[1, i], x[3, i], x[5, i] = (
+            (s.angle2, s.speed2, s.applied2) if links == 2 else (0.0, 0.0, 0.0)
+        )
+    _integrate(equations, _body(p), x, len(states))
+    for i in range(len(states)):
+        s = states[i]
+        s.angle1, s.speed1 = x[0, i], x[2, i]
+        if links == 2:
+            s.angle2, s.speed2 = x[1, i], x[3, i]
+
+
+@inlined
+def _one_link(p: Record, states: Records, actions: Array, scratch: Array) -> None:
+    _move(1, one_link, p, states, actions, scratch)
+
+
+@inlined
+def _two_links(p: Record, states: Records, actions: Array, scratch: Array) -> None:
+    _move(2, two_links, p, states, actions, scratch)
 
 
 @inlined
@@ -130,13 +152,26 @@ def _hand(p: Record, s: Record) -> tuple[Any, ...]:
 
 
 @inlined
-def _settle_move(p: Record, s: Record, action: Array) -> tuple[float, bool, bool]:
-    last = s.step + 1 == p.horizon
-    error1, error2 = s.angle1 - s.goal1, s.angle2 - s.goal2
-    reward = _reward(move_residuals(DT, last, error1, s.speed1, s.torque1, s.previous1, s.hold1))
-    reward += _reward(move_residuals(DT, last, error2, s.speed2, s.torque2, s.previous2, s.hold2))
-    near, slow = max(abs(error1), abs(error2)) <= 0.02, max(abs(s.speed1), abs(s.speed2)) < 0.1
-    return reward, last, near & slow
+def _settle_joint(
+    last: bool, error: float, speed: float, torque: float, previous: float, hold: float
+) -> tuple[float, bool]:
+    reward = _reward(move_residuals(DT, last, error, speed, torque, previous, hold))
+    return reward, (abs(error) <= 0.02) & (abs(speed) < 0.1)
+
+
+@inlined
+def _settle_one_link(p: Record, s: Record, action: Array) -> tuple[float, bool, bool]:
+    last, error = s.step + 1 == p.horizon, s.angle1 - s.goal1
+    reward, still = _settle_joint(last, error, s.speed1, s.torque1, s.previous1, s.hold1)
+    return reward, last, still
+
+
+@inlined
+def _settle_two_links(p: Record, s: Record, action: Array) -> tuple[float, bool, bool]:
+    first, last, success = _settle_one_link(p, s, action)
+    error = s.angle2 - s.goal2
+    second, still = _settle_joint(last, error, s.speed2, s.torque2, s.previous2, s.hold2)
+    return first + second, last, success & still
 
 
 @inlined
@@ -199,8 +234,8 @@ def _observe_balance(p: Record, s: Record, out: Array) -> None:
     out[2], out[3] = clip(cos2, 1.0), clip(sin2, 1.0)
 
 
-ONE_LINK_MOVE = episode_kernel(_begin_move, _one_link, _settle_move, _observe_one_link)
-TWO_LINK_MOVE = episode_kernel(_begin_move, _two_links, _settle_move, _observe_two_link_move)
+ONE_LINK_MOVE = episode_kernel(_begin_move, _one_link, _settle_one_link, _observe_one_link)
+TWO_LINK_MOVE = episode_kernel(_begin_move, _two_links, _settle_two_links, _observe_two_link_move)
 CIRCLE = episode_kernel(_begin, _two_links, _settle_circle, _observe_two_links)
 SWING = episode_kernel(_begin, _two_links, _settle_swing, _observe_two_links)
 BALANCE = episode_kernel(_begin, _two_links, _settle_balance, _observe_balance)

@@ -1,6 +1,7 @@
 """How the basketball and racquet tasks begin, step, score and are observed."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -30,7 +31,7 @@ RACQUET_STATE = state_type(
 
 
 @inlined
-def launch(speed_action: Array, angle_action: Array) -> tuple[Array, Array]:
+def launch(speed_action: Any, angle_action: Any) -> tuple[Any, Any]:
     """The intended speed and angle, for actions within [-1, 1]."""
     return (speed_action + 1) * (MAX_LAUNCH_SPEED / 2), (angle_action + 1) * (np.pi / 4)
 

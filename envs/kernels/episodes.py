@@ -19,7 +19,9 @@ from motorlearn.inlining import compile_inlining, inlined
 
 Record: TypeAlias = Any
 Records: TypeAlias = NDArray[np.void]
-EpisodeKernel: TypeAlias = Callable[[Records, Records, Array, Array, Array, Mask, int], int]
+EpisodeKernel: TypeAlias = Callable[
+    [Records, Records, Array, Array, Array, Mask, Records, int], int
+]
 
 # An episode's status. A step restarts those that have ENDED; any call restarts those that are DUE.
 RUNNING, ENDED, DUE = 0, 1, 2
@@ -30,6 +32,8 @@ NO_LIMIT = -1
 NO_ACTIONS: Array = np.empty((0, 0))
 
 _BLOCK = 32  # Episodes that move together: enough for SIMD, and few enough to stay in cache.
+# Rows for a task to work in. As part of a record, their stride is known to the compiler.
+SCRATCH = np.dtype([("rows", "f8", (7, _BLOCK))], align=True)
 SOURCES = (Path(arm_objectives.__file__), *sorted(Path(__file__).parent.glob("*.py")))
 
 
@@ -45,13 +49,13 @@ def options_record(**values: float) -> Records:
 
 
 @inlined
-def stay(p: Record, states: Records, actions: Array) -> None:
+def stay(p: Record, states: Records, actions: Array, scratch: Array) -> None:
     """The ``move`` of a task that does all of its work in ``settle``."""
 
 
 def episode_kernel(
     begin: Callable[[Record, Record], None],
-    move: Callable[[Record, Records, Array], None],
+    move: Callable[[Record, Records, Array, Array], None],
     settle: Callable[[Record, Record, Array], tuple[float, bool, bool]],
     observe: Callable[[Record, Record, Array], None],
 ) -> EpisodeKernel:
@@ -59,7 +63,8 @@ def episode_kernel(
 
     Args:
         begin: Draws the start of an episode.
-        move: Advances a block of episodes together, in loops that vectorise.
+        move: Advances a block of episodes together, in loops that vectorise. It is lent
+            scratch rows, with a column for each episode.
         settle: Finishes one episode's step, and returns its reward, termination and success.
         observe: Writes one episode's observation.
 
@@ -73,19 +78,20 @@ def episode_kernel(
         actions: Array,  # (episodes, actions)
         observations: Array,  # (episodes, entries)
         rewards: Array,  # (episodes,)
-        flags: Mask,  # (episodes, 4)
+        flags: Mask,  # (4, episodes)
+        scratch: Records,  # One SCRATCH
         limit: int,
     ) -> int:
         finite = True
-        for value in actions.flat:
-            finite &= math.isfinite(value)
+        for i in range(actions.size):
+            finite &= abs(actions.flat[i]) < math.inf
         if not finite:
             return NOT_FINITE
         p, stepping, ended = options[0], len(actions) > 0, 0
         for first in range(0, len(states), _BLOCK):
             last = min(first + _BLOCK, len(states))
             if stepping:
-                move(p, states[first:last], actions[first:last])
+                move(p, states[first:last], actions[first:last], scratch[0].rows)
             for i in range(np.uint64(first), np.uint64(last)):
                 s = states[i]
                 reward, terminated, truncated, success, stepped = 0.0, False, False, False, False
@@ -100,8 +106,8 @@ def episode_kernel(
                     begin(p, s)
                 observe(p, s, observations[i])
                 rewards[i] = reward
-                flags[i, TERMINATED], flags[i, TRUNCATED] = terminated, truncated
-                flags[i, SUCCESS], flags[i, STEPPED] = success, stepped
+                flags[TERMINATED, i], flags[TRUNCATED, i] = terminated, truncated
+                flags[SUCCESS, i], flags[STEPPED, i] = success, stepped
         return ended
 
-    return compile_inlining(run, f"{settle.__name__}_{move.__name__}", *SOURCES)
+    return compile_inlining(run, settle.__name__, *SOURCES)

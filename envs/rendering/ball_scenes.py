@@ -1,8 +1,10 @@
 """The pictures of the basketball and the racquet."""
 
 import math
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from motorlearn.arrays import Array
 from motorlearn.envs.basketball import Basketball
@@ -49,7 +51,7 @@ class ShotScene(Scene):
     """The hoop, the launch velocity, and the whole flight of the episode's one step."""
 
     def _prepare(self, canvas: Canvas, env: Basketball) -> None:
-        self._fps = env.metadata["render_fps"]
+        self._fps: float = env.metadata["render_fps"]
         span = max(1.3 * self.p["farthest"] + 0.5, 7.0)
         scale = (SIZE - 70) / span
         self.origin, self.scale = (50, _GROUND + FLOOR * scale), (scale, scale)
@@ -129,7 +131,7 @@ class BounceScene(Scene):
         _draw_ball(canvas, self._pixels(0, track["ball_height"][index]))
         return float(step * self.p["dt"])
 
-    def _draw_trails(self, canvas: Canvas, track: Track, rows: Array, now: int) -> None:
+    def _draw_trails(self, canvas: Canvas, track: Track, rows: NDArray[Any], now: int) -> None:
         """The paths within the steps that start at ``rows``."""
         before, after = rows[:, None], rows[:, None] + 1
         x = (track["step"][before] - now + self._WITHIN).ravel()

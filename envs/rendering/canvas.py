@@ -70,7 +70,7 @@ class Canvas:
         ``align`` is 0 to start at ``at``, 0.5 to be centred there, or 1 to end there.
         """
         pieces = _pieces(text, colour, size)
-        x = round(at[0] - align * sum(piece.get_width() for piece in pieces))
+        x: int = round(at[0] - align * sum(piece.get_width() for piece in pieces))
         for piece in pieces:
             self._surface.blit(piece, (x, round(at[1] - piece.get_height() / 2)))
             x += piece.get_width()

@@ -56,7 +56,7 @@ def _unpack(pictures: Data) -> Sequence[Frame]:
     return _Lazy(len(edges) - 1, draw)
 
 
-def _make(recording: Recording, **extras: str) -> Env:
+def _make(recording: Recording, **extras: Any) -> Env:
     if recording.environment is None or (recording.states or recording.replay) is None:
         raise ValueError(f"The environment of {recording.label!r} cannot be made again. {_REMEDY}")
     name = recording.environment["id"]
