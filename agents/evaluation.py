@@ -94,7 +94,7 @@ def evaluate(
     outcomes: list[Outcome] = []
     for start in range(0, len(seeds), _BATCHES[-1]):
         batch = seeds[start : start + _BATCHES[-1]]
-        # Only our own agents are known to take batches.
+        # Only our own agents are known to take batches, with no state or with one for each row.
         together = len(batch) in _BATCHES and isinstance(agent, Agent)
         if together and (vector := native_vector(env, len(batch))) is not None:
             with closing(vector):
@@ -128,17 +128,18 @@ def _side_by_side(
     observations, _ = vector.reset(seed=list(seeds))  # type: ignore[arg-type]
     returns, lengths = np.zeros(len(seeds)), np.zeros(len(seeds), dtype=np.int64)
     successes = np.full(len(seeds), np.nan)
-    state, ended, running = None, np.ones(len(seeds), dtype=bool), np.ones(len(seeds), dtype=bool)
+    state, running = None, np.arange(len(seeds))
+    actions = np.zeros_like(vector.action_space.sample())
     for step in _steps(max_steps):
-        actions, state = agent.predict(observations, state, ended, deterministic)
+        starts = np.full(len(running), step == 1)
+        actions[running], state = agent.predict(observations[running], state, starts, deterministic)
         observations, rewards, terminated, truncated, infos = vector.step(actions)
         returns[running] += rewards[running]
-        ended = terminated | truncated
-        if (last := running & ended).any():
-            lengths[last] = step
-            successes[last] = infos["final_info"]["is_success"][last]
-            running &= ~ended
-        if not running.any():
+        if (ended := (terminated | truncated)[running]).any():
+            last, running = running[ended], running[~ended]
+            lengths[last], successes[last] = step, infos["final_info"]["is_success"][last]
+            state = state and tuple(itertools.compress(state, ~ended))
+        if not len(running):
             break
     return map(Outcome, returns, lengths, successes)
 

@@ -1,5 +1,6 @@
 """The commands ``motorlearn compare`` and ``motorlearn report``."""
 
+import re
 import time
 from pathlib import Path
 from typing import Any
@@ -116,13 +117,17 @@ def _merge(
         entry["options"] = table("options", entry.get("options", {})) | env_options
         entry |= {} if episodes is None else {"episodes": episodes}
     if agents is not None:
+        if len(set(pairs := _items(agents))) > len({name or agent for name, agent in pairs}):
+            raise ValueError(f"--agents uses one name twice, for different agents: {agents}")
         entrants = {
             name or agent: entrants.get(name or agent, {}) | ({"agent": agent} if name else {})
-            for name, agent in _items(agents)
+            for name, agent in pairs
         }
     budgets = {name: arguments.number("steps", text) for name, text in _items(steps or "")}
-    if steps and "=" not in steps and "," in steps:
-        raise ValueError(f"Write --steps with no comma, or as AGENT=STEPS,..., not {steps!r}.")
+    if steps and re.search(r"\d, *\d+ *(,|$)", steps):
+        raise ValueError(
+            f"Write numbers in --steps with no comma, and any shared one first: {steps}"
+        )
     check_names("agent in --steps", filter(None, budgets), entrants)
     for name, entry in entrants.items():
         entry["options"] = dict(table("options", entry.get("options", {})))

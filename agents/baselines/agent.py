@@ -24,9 +24,10 @@ from motorlearn.arrays import Data
 class _Stream:
     """Copies of an environment in mid-episode."""
 
-    def __init__(self, copies: VecEnv, seed: int) -> None:
+    def __init__(self, copies: VecEnv, rng: np.random.Generator) -> None:
         self.copies = copies
-        copies.seed(seed)
+        # Training starts are seeded apart from evaluation's small seeds.
+        copies.seed(int(rng.integers(2**31, 2**32 - copies.num_envs)))
         self.observations = _rows(copies.reset())
         self.discounted_returns = np.zeros(copies.num_envs)
 
@@ -97,13 +98,11 @@ class BaselineAgent(Agent):
 
     def _stream(self, env: Env, copies: int) -> _Stream | None:
         if copies not in self._streams:
-            # Training starts are seeded apart from evaluation's small seeds.
-            seed = int(self._rng.integers(2**31, 2**32 - copies))
             if copies == 1:
-                self._streams[1] = _Stream(DummyVecEnv([lambda: env]), seed)
+                self._streams[1] = _Stream(DummyVecEnv([lambda: env]), self._rng)
             else:
                 vector = native_vector(env, copies)
-                self._streams[copies] = vector and _Stream(VecEnvAdapter(vector), seed)
+                self._streams[copies] = vector and _Stream(VecEnvAdapter(vector), self._rng)
         return self._streams[copies]
 
     def _step(self, stream: _Stream) -> None:

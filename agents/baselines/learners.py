@@ -71,7 +71,8 @@ class Learner(ABC):
     def observe(self, batch: Batch, steps: int) -> None:
         """Take in what came of the last ``explore``, which brings the count to ``steps``."""
 
-    def interrupt(self, copies: int) -> None:  # noqa: B027
+    @abstractmethod
+    def interrupt(self, copies: int) -> None:
         """Note that the episodes in the environment with this many copies were abandoned."""
 
     def to_data(self) -> Data:
@@ -98,11 +99,11 @@ class Learner(ABC):
 class OffPolicyLearner(Learner):
     """SAC, TD3, TQC or CrossQ."""
 
-    _REPLAY = ("observations", "next_observations", "actions", "rewards", "dones")
+    _REPLAY = ("observations", "next_observations", "actions", "rewards", "dones", "timeouts")
 
     def __init__(self, name: str, scaler: Scaler, settings: Any) -> None:
         super().__init__(scaler, settings)
-        options = self._options("buffer_size", *(() if name == "crossq" else ("tau",)))
+        options = self._options("buffer_size", "n_steps", *(() if name == "crossq" else ("tau",)))
         if name != "td3":
             options["ent_coef"] = f"auto_{settings.ent_coef}"
         adam = {"betas": (0.5, 0.999)} if name == "crossq" else {}  # as its authors set it
@@ -121,13 +122,19 @@ class OffPolicyLearner(Learner):
 
     def observe(self, batch: Batch, steps: int) -> None:
         settings = self.settings
-        for before, action, reward, after, terminated, _ in zip(*batch, strict=True):
-            self.model.replay_buffer.add(before, after, action, reward, terminated, [{}])
+        for before, action, reward, after, terminated, ended in zip(*batch, strict=True):
+            info = {"TimeLimit.truncated": ended and not terminated}
+            self.model.replay_buffer.add(before, after, action, reward, ended, [info])
         due = steps // settings.train_freq - (steps - len(batch.rewards)) // settings.train_freq
         if due and steps > settings.learning_starts:
             gradient_steps = due * settings.gradient_steps
             self.model.train(gradient_steps=gradient_steps, batch_size=settings.batch_size)
             self.model.policy.set_training_mode(False)
+
+    def interrupt(self, copies: int) -> None:
+        buffer = self.model.replay_buffer
+        if buffer.size() and not buffer.dones[last := buffer.pos - 1]:
+            buffer.dones[last] = buffer.timeouts[last] = True  # No sum of rewards spans the reset.
 
     def to_data(self) -> Data:
         buffer = self.model.replay_buffer
@@ -145,6 +152,7 @@ class OffPolicyLearner(Learner):
         for name in self._REPLAY:
             getattr(buffer, name)[:size] = data["replay"][name]
         buffer.pos, buffer.full = data["replay_position"], size == buffer.buffer_size
+        self.interrupt(1)
 
     def _optimizers(self) -> Data:
         entropy = {} if self._entropy is None else {"entropy": self.model.ent_coef_optimizer}

@@ -32,7 +32,8 @@ class Scaler(VecNormalize):
         self._squash = settings.squash_rewards
 
     def squash(self, rewards: Any) -> Any:
-        return np.sign(rewards) * np.log1p(np.abs(rewards)) if self._squash else rewards
+        """2 sign(r) (√(1 + |r|) − 1). A logarithm is too flat to lead an arm back from afar."""
+        return 2 * rewards / (1 + np.sqrt(1 + np.abs(rewards))) if self._squash else rewards
 
     def observe(self, observations: Any, discounted_returns: Any) -> None:
         statistics = self._statistics()

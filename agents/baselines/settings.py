@@ -19,7 +19,7 @@ class BaselineSettings:
         n_envs: Copies to practise on at once, if the environment has a native vector form.
         normalize_observations: Whether to scale them by their running mean and deviation.
         normalize_rewards: Whether to divide them by the running deviation of the return.
-        squash_rewards: Whether to learn from sign(r) log(1 + |r|), which tames huge costs.
+        squash_rewards: Whether huge rewards grow only as their square root, in learning.
         rollout_steps: PPO's steps between updates, over all copies.
         n_epochs: PPO's passes over each rollout.
         gae_lambda: PPO's trade of bias for variance in its advantages.
@@ -28,6 +28,7 @@ class BaselineSettings:
         learning_starts: Its random steps before the first update.
         train_freq: Its steps between updates, over all copies.
         gradient_steps: Its gradient steps in each update.
+        n_steps: The rewards that its targets add up before they bootstrap. Over 1 needs one copy.
         tau: How far its target networks move in each gradient step.
         ent_coef: The weight of entropy: fixed in PPO; in SAC, TQC and CrossQ, where tuning starts.
         action_noise: The deviation of TD3's exploration, for actions from -1 to 1.
@@ -49,6 +50,7 @@ class BaselineSettings:
     learning_starts: int | None = None
     train_freq: int | None = None
     gradient_steps: int | None = None
+    n_steps: int | None = None
     tau: float | None = None
     ent_coef: float | None = None
     action_noise: float | None = None
@@ -63,6 +65,7 @@ _COUNTS = {
     "learning_starts": (0, 10**12),
     "train_freq": (1, 10**7),
     "gradient_steps": (1, 10**7),
+    "n_steps": (1, 1000),
 }
 _NUMBERS = {
     "learning_rate": (1e-12, 1),
@@ -84,7 +87,8 @@ _SHARED = {
     "squash_rewards": False,
 }
 _OFF_POLICY = _SHARED | {
-    "n_envs": 4,
+    "n_envs": 1,
+    "n_steps": 1,
     "buffer_size": 1_000_000,
     "learning_starts": 500,
     "train_freq": 8,
@@ -119,6 +123,8 @@ def resolve(name: str, kind: str, settings: BaselineSettings) -> BaselineSetting
     checked = {key: _check(key, (values | tuned | given)[key]) for key in values}
     if name != "ppo" and checked.get("ent_coef") == 0:
         raise ValueError(f"ent_coef must be above 0 for {name}, which tunes its logarithm.")
+    if checked.get("n_steps", 1) > 1 and checked["n_envs"] > 1:
+        raise ValueError("n_steps and n_envs cannot both be above 1: set one of them to 1.")
     return dataclasses.replace(settings, **checked)
 
 

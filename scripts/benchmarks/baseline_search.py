@@ -1,4 +1,4 @@
-"""The search that chose the baselines' settings (about 12 minutes)."""
+"""The search that chose the baselines' settings (about 7 minutes)."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -9,7 +9,6 @@ import numpy as np
 from motorlearn.agents.catalogue import make_agent
 from motorlearn.agents.evaluation import evaluate
 from motorlearn.arrays import Data
-from motorlearn.registration import ENVIRONMENTS
 from motorlearn.scripts.benchmarks.measure import Row
 
 SEED = 100  # Comparisons count their seeds from 0.
@@ -18,62 +17,45 @@ CHECKPOINTS = 10
 
 
 class Search(NamedTuple):
-    """Each change is tried in turn on the best settings so far, and kept if it lowers the gap."""
+    """Each change is tried in turn on the best settings so far, and kept if it scores higher."""
 
     agent: str
-    envs: tuple[str, ...]
+    env: str
     steps: int
     episodes: int
+    start: Data  # on top of STARTS
     changes: tuple[Data, ...]
 
 
-_ARMS = ("OneLinkArm-v0", "TwoLinkCircle-v0")
-_SHOT, _CYCLE = ("Basketball-v0",), ("RacquetBounce-v0",)
-_RATE, _SQUASH = {"control": "torque_rate"}, {"squash_rewards": True}
 _SHARED = {"learning_rate": 1e-3, "gamma": 0.99, "batch_size": 256, "net_arch": (64, 64)}
 STARTS = {
     "sac": _SHARED
-    | {"squash_rewards": False, "normalize_rewards": False, "tau": 0.02, "ent_coef": 0.1}
-    | {"n_envs": 4, "train_freq": 8, "gradient_steps": 4, "learning_starts": 500},
+    | {"squash_rewards": True, "normalize_rewards": False, "tau": 0.1, "ent_coef": 0.1}
+    | {"n_envs": 1, "n_steps": 5, "train_freq": 8, "gradient_steps": 4, "learning_starts": 500},
     "ppo": _SHARED
-    | {"squash_rewards": False, "normalize_rewards": True, "log_std_init": -1.0}
-    | {"n_envs": 32, "rollout_steps": 2048, "n_epochs": 10, "gae_lambda": 0.95},
+    | {"squash_rewards": True, "normalize_rewards": True, "log_std_init": -0.5}
+    | {"n_envs": 16, "rollout_steps": 2048, "n_epochs": 10, "gae_lambda": 0.95},
 }
+_RATE, _TORQUE = {"control": "torque_rate"}, {"control": "torque"}
+_RAW, _FAST = {"squash_rewards": False}, {"learning_rate": 3e-3}
+_SCALED = {"normalize_rewards": True, "ent_coef": 0.003}
 SEARCHES = (
-    Search(
-        "ppo",
-        (*_ARMS, "SwingUp-v0"),
-        120_000,
-        1,
-        (
-            _RATE,
-            _SQUASH,
-            {"gamma": 1.0},
-            {"log_std_init": -2.0},
-            {"log_std_init": 0.0},
-            {"learning_rate": 3e-4},
-            {"rollout_steps": 1024},
-        ),
-    ),
+    Search("sac", "OneLinkArm-v0", 12_000, 1, _RATE | _FAST, (_SCALED, _TORQUE, {"n_steps": 1})),
+    Search("sac", "TwoLinkCircle-v0", 12_000, 1, _FAST, (_SCALED, {"gamma": 0.9})),
+    Search("ppo", "OneLinkArm-v0", 120_000, 1, _RATE, (_RAW, _TORQUE, _FAST, {"log_std_init": -1})),
+    Search("ppo", "TwoLinkCircle-v0", 120_000, 1, {}, ({"gamma": 0.9}, {"log_std_init": -1})),
+    Search("ppo", "SwingUp-v0", 120_000, 1, {}, ({"gamma": 0.999, "gae_lambda": 0.98},)),
     Search(
         "sac",
-        _ARMS,
-        10_000,
-        1,
-        (
-            _RATE,
-            _SQUASH,
-            {"normalize_rewards": True},
-            {"learning_rate": 3e-3},
-            {"tau": 0.1},
-            {"net_arch": (128, 128)},
-            {"gradient_steps": 8},
-        ),
+        "Basketball-v0",
+        4000,
+        5000,
+        _RAW | {"n_envs": 8, "n_steps": 1},
+        (_FAST, {"gradient_steps": 1}),
     ),
-    Search("ppo", _SHOT, 20_000, 5000, ({"log_std_init": -0.5}, {"rollout_steps": 256})),
-    Search("sac", _SHOT, 4000, 5000, ({"learning_rate": 3e-3}, {"gradient_steps": 1})),
-    Search("ppo", _CYCLE, 100_000, 200, ({"log_std_init": -2.0}, {"gamma": 0.97})),
-    Search("sac", _CYCLE, 8000, 200, ({"learning_rate": 3e-3}, {"gradient_steps": 2})),
+    Search("ppo", "Basketball-v0", 10_000, 5000, _RAW, ({"rollout_steps": 256},)),
+    Search("sac", "RacquetBounce-v0", 8000, 200, _RAW, (_FAST,)),
+    Search("ppo", "RacquetBounce-v0", 80_000, 200, _RAW, ({"log_std_init": -1.5},)),
 )
 
 
@@ -83,30 +65,21 @@ def run(quick: bool) -> Iterator[Row]:
 
 
 def _search(search: Search) -> Iterator[Row]:
-    best, best_gap = STARTS[search.agent], np.inf
-    scores: dict[str, float] = {}
+    best, best_score = STARTS[search.agent] | search.start, -np.inf
     for change in ({}, *search.changes):
-        returns = []
-        for name in search.envs:
-            settings = best | change
-            control = settings.pop("control", None)
-            options = {"control": control} if control and name.endswith("Arm-v0") else {}
-            if (key := repr((name, options, settings))) not in scores:
-                scores[key] = _score(search, name, options, settings)
-            returns.append(scores[key])
-        gaps = np.array([ENVIRONMENTS[name].best_return for name in search.envs]) - returns
-        gap = float(np.exp(np.log(np.maximum(gaps, 1e-3)).mean()))  # The tasks' scales differ.
-        verdict = "kept" if gap < best_gap else "dropped"
-        if gap < best_gap:
-            best, best_gap = best | change, gap
+        score = _score(search, best | change)
+        verdict = "kept" if score > best_score else "dropped"
+        if score > best_score:
+            best, best_score = best | change, score
         tried = ", ".join(f"{key}={value}" for key, value in change.items()) or "the start"
-        found = ", ".join(f"{env} {x:.3g}" for env, x in zip(search.envs, returns, strict=True))
-        yield Row(f"{search.agent}, {tried}: {verdict} ({found})", gap, "gap to the best return")
+        job = f"{search.agent} on {search.env}, {tried}: {verdict}"
+        yield Row(job, score, "return", higher_is_better=True)
 
 
-def _score(search: Search, name: str, options: Data, settings: Data) -> float:
+def _score(search: Search, settings: Data) -> float:
     """The median return over the second half of a run, which one lucky policy cannot lift."""
-    env, test = (gym.make(f"motorlearn/{name}", **options) for _ in range(2))
+    options = {"control": settings.pop("control")} if "control" in settings else {}
+    env, test = (gym.make(f"motorlearn/{search.env}", **options) for _ in range(2))
     agent = make_agent(search.agent, env, seed=SEED, **settings)
     agent.learn(search.steps // 2)
     returns = []
