@@ -191,14 +191,16 @@ class MoveEnv(ArmEnv):
             "goal", options["goal"], ["random"]
         )
         start = self._posture("start")
+        goal = start if drawn else self._posture("goal")
+        torque, hold = self.true_torque([start, goal], 0.0, 0.0)
         entries = ("angle", "speed", "torque", "context", "context")
         self._describe(
             MoveObjective(self.links, DT, self.horizon),
             (*(entry for entry in entries for _ in range(self.links)), "clock"),
             start,
             torque_rate=0.1 if control == "torque_rate" else None,
-            goal_spread=1.0 if drawn else 0.0,
-            **_by_joint(goal=start if drawn else self._posture("goal")),
+            random_goal=bool(drawn),
+            **_by_joint(torque=torque, goal=goal, hold=hold),
         )
 
     def _posture(self, name: str) -> Array:

@@ -66,12 +66,14 @@ def _begin(p: Record, s: Record) -> None:
 @inlined
 def _begin_move(p: Record, s: Record) -> None:
     _begin(p, s)
-    first, second = uniform_pair(s.key, _GOAL)
-    s.goal1 = p.goal1 + p.goal_spread * (2 * first - 1)
-    s.goal2 = p.goal2 + p.goal_spread * (2 * second - 1) if p.links == 2 else 0.0
-    # One link's constants make the two-link gravity torques its own.
-    s.torque1, s.torque2 = two_links(_body(p), (p.angle1, p.angle2), (0.0, 0.0))[1]
-    s.hold1, s.hold2 = two_links(_body(p), (s.goal1, s.goal2), (0.0, 0.0))[1]
+    s.torque1, s.torque2 = p.torque1, p.torque2
+    s.goal1, s.goal2, s.hold1, s.hold2 = p.goal1, p.goal2, p.hold1, p.hold2
+    if p.random_goal:
+        first, second = uniform_pair(s.key, _GOAL)
+        s.goal1 += 2 * first - 1
+        s.goal2 += 2 * second - 1 if p.links == 2 else 0.0
+        # One link's constants make the two-link gravity torques its own.
+        s.hold1, s.hold2 = two_links(_body(p), (s.goal1, s.goal2), (0.0, 0.0))[1]
 
 
 @inlined

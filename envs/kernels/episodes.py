@@ -31,7 +31,7 @@ NOT_FINITE = -1
 NO_LIMIT = -1
 NO_ACTIONS: Array = np.empty((0, 0))
 
-_BLOCK = 32  # Episodes that move together: enough for SIMD, and few enough to stay in cache.
+_BLOCK = 64  # Episodes that move together: enough for SIMD, and few enough to stay in cache.
 # Rows for a task to work in. As part of a record, their stride is known to the compiler.
 SCRATCH = np.dtype([("rows", "f8", (7, _BLOCK))], align=True)
 SOURCES = (Path(arm_objectives.__file__), *sorted(Path(__file__).parent.glob("*.py")))
@@ -82,10 +82,10 @@ def episode_kernel(
         scratch: Records,  # One SCRATCH
         limit: int,
     ) -> int:
-        finite = True
+        finite = 0
         for i in range(actions.size):
-            finite &= abs(actions.flat[i]) < math.inf
-        if not finite:
+            finite += 1 if abs(actions.flat[np.uint64(i)]) < math.inf else 0
+        if finite < actions.size:
             return NOT_FINITE
         p, stepping, ended = options[0], len(actions) > 0, 0
         for first in range(0, len(states), _BLOCK):
