@@ -1,0 +1,242 @@
+"""The aiming model: a shot succeeds if a hidden error falls within a window (thesis eq. 5.1).
+
+The error f is an unknown quadratic in the action and the context, and the window is |f| < 1. Noise
+on the action spreads f in proportion to its slope. So successes lie along a ridge that may be narrow
+and curved, and are likeliest where f is least sensitive. A measured distance from the target is |f|
+times a factor whose logarithm is linear in the inputs.
+
+Few trials leave many ridges possible, so the posterior is a cloud of particles, kept up by
+resampling and Metropolis moves (sequential Monte Carlo). It is computed in single precision, which
+is several times faster and far finer than its sampling error.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple, Self, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from motorlearn.arrays import Array
+
+Singles: TypeAlias = NDArray[np.float32]
+
+MOST_INPUTS = 8
+PARTICLES = 768
+_ROWS = 128  # at a time, so that the arrays of (particles, rows) stay in the cache
+_MOVES = (15, 60, 3000)  # the fewest and most after a resampling, and else this many over the rows
+
+# Priors, for inputs that span [−1, 1]. The slopes and curvatures share a Student's t scale.
+_OFFSET, _MEASURED_OFFSET, _SLOPE, _CURVATURE, _CROSS, _FREEDOM = 1.5, 4.0, 15.0, 15.0, 7.5, 3.0
+# Log-normal medians: of the noise on an action, of other noise, and of misfit as a share of f.
+_NOISE, _FLOOR, _MISFIT, _LOG_SPREAD = 0.05, 0.3, 0.07, 0.7
+_SLIP = 1e-3  # the chance of an outcome that the model cannot explain
+
+
+class Shots(NamedTuple):
+    """Trials, one a row."""
+
+    inputs: Array  # the action, then the context, each spanning about [−1, 1]
+    hits: Array  # 1 or 0
+    distances: Array | None  # from the target, if they are measured
+
+    def part(self, rows: slice) -> "Shots":
+        distances = None if self.distances is None else self.distances[rows]
+        return Shots(self.inputs[rows], self.hits[rows], distances)
+
+
+@dataclass
+class AimModel:
+    """The posterior over ridges.
+
+    A particle holds, each in units of its prior: f's coefficients; the log noise on each action, the
+    log floor and the log misfit; and, if distances are measured, the coefficients of the log factor.
+    """
+
+    actions: int  # how many of the inputs are actions
+    anchor: Array  # the inputs of the best early shot, about which f is expanded
+    unit: float | None  # the typical distance of early shots, if distances are measured
+    particles: Array
+    log_weights: Array
+    log_likelihoods: Array
+    seen: int = 0
+
+    @classmethod
+    def prior(cls, shots: Shots, actions: int, rng: np.random.Generator) -> Self:
+        """The model before it has seen ``shots``, which hold a hit or else distances."""
+        size, distances = shots.inputs.shape[1], shots.distances
+        best = shots.hits.argmax() if distances is None else distances.argmin()
+        unit = None if distances is None else float(np.median(distances)) or 1.0
+        terms = (size + 1) * (size + 2) // 2
+        particles = rng.normal(size=(PARTICLES, terms + actions + 2 + (size + 1) * bool(unit)))
+        particles[:, 1:terms] /= np.sqrt(rng.chisquare(_FREEDOM, (PARTICLES, 1)) / _FREEDOM)
+        zeros = np.zeros(PARTICLES)
+        return cls(actions, shots.inputs[best].copy(), unit, particles, zeros, zeros.copy())
+
+    @property
+    def weights(self) -> Array:
+        weights: Array = np.exp(self.log_weights - self.log_weights.max())
+        return weights / float(weights.sum())
+
+    def predict(self, inputs: Array, count: int = 192) -> Array:
+        """The probability of success at each row, averaged over ``count`` particles."""
+        particles = self.particles[self._draw(count, 0.5)]
+        parts = [
+            self._chances(particles, inputs[rows]).mean(axis=0) for rows in _parts(len(inputs))
+        ]
+        return np.concatenate(parts, dtype=np.float64)
+
+    def information(self, inputs: Array) -> Array:
+        """How much a shot at each row would tell about which of the promising rows is best."""
+        weights, chances = self.weights.astype(np.float32), self._chances(self.particles, inputs)
+        mean = weights @ chances
+        surprises = chances - mean
+        promising = np.argsort(-mean - np.sqrt(weights @ surprises**2))[:48]
+        regrets = chances.max(axis=1, keepdims=True) - chances[:, promising]
+        # One outcome removes covariance² / its variance from the variance of each regret.
+        covariances = (regrets.T * weights) @ surprises
+        return np.asarray((covariances**2).mean(axis=0) / (mean * (1 - mean) + _SLIP), dtype=float)
+
+    def update(self, shots: Shots, rng: np.random.Generator) -> None:
+        """Take in the shots after those that have been seen, in stages if they are a surprise."""
+        old, new = shots.part(slice(self.seen)), shots.part(slice(self.seen, None))
+        news, left = self._log_likelihood(self.particles, self._tables(new)), 1.0
+        while left > 0:
+            share = left
+            while _effective_share(self.log_weights + share * news) < 0.25 and share > 1e-6:
+                share *= 0.7
+            self.log_weights = self.log_weights + share * news
+            left -= share
+            if left > 0 or _effective_share(self.log_weights) < 0.5:
+                news = self._renew(old, new, news, 1 - left, rng)
+        self.log_likelihoods = self.log_likelihoods + news
+        self.seen = len(shots.hits)
+
+    def _renew(
+        self, old: Shots, new: Shots, news: Array, power: float, rng: np.random.Generator
+    ) -> Array:
+        """Resample and move, for prior × old likelihood × new likelihood ** ``power``."""
+        kept = self._draw(len(self.particles), rng.random())
+        particles, olds, news = self.particles[kept], self.log_likelihoods[kept], news[kept]
+        tables = self._tables(old), self._tables(new)
+        current = olds + power * news + self._log_prior(particles)
+        for move in range(int(np.clip(_MOVES[2] / (self.seen + 1), *_MOVES[:2]))):
+            if move % 6 == 0:
+                self._align(particles)
+            trial, log_volume = (self._rescale if move % 3 == 2 else _evolve)(particles, rng)
+            trial_olds, trial_news = (self._log_likelihood(trial, table) for table in tables)
+            proposed = trial_olds + power * trial_news + self._log_prior(trial)
+            taken = -rng.exponential(size=len(trial)) < proposed - current + log_volume
+            particles[taken], current[taken] = trial[taken], proposed[taken]
+            olds[taken], news[taken] = trial_olds[taken], trial_news[taken]
+        self.particles, self.log_likelihoods = particles, olds
+        self.log_weights = np.zeros(len(particles))
+        return news
+
+    def _align(self, particles: Array) -> None:
+        """f and −f are the same ridge. One sign for all keeps their differences small."""
+        coefficients = particles[:, : self._terms]
+        shape = coefficients[:, 1:]
+        coefficients[shape @ np.linalg.eigh(shape.T @ shape)[1][:, -1] < 0] *= -1
+
+    def _rescale(self, particles: Array, rng: np.random.Generator) -> tuple[Array, Array]:
+        """Propose new noises and a new scale for f, which leave the ridge where it is."""
+        terms, trial = self._terms, particles.copy()
+        rest = trial[:, terms:]
+        rest += 0.5 * rng.normal(size=rest.shape) * (rng.random(rest.shape) < 0.3)
+        growth = 0.2 * rng.normal(size=len(trial))
+        trial[:, :terms] *= np.exp(growth)[:, None]
+        if self.unit:  # The predicted distances stay as they were.
+            trial[:, terms + self.actions + 2] -= growth
+        return trial, terms * growth
+
+    def _draw(self, count: int, offset: float) -> NDArray[np.intp]:
+        """Systematic resampling."""
+        return np.searchsorted(self.weights.cumsum()[:-1], (np.arange(count) + offset) / count)
+
+    @property
+    def _terms(self) -> int:
+        return (len(self.anchor) + 1) * (len(self.anchor) + 2) // 2
+
+    def _log_prior(self, particles: Array) -> Array:
+        squares, terms = particles**2, self._terms
+        shape = (_FREEDOM + terms - 1) * np.log1p(squares[:, 1:terms].sum(axis=1) / _FREEDOM)
+        density: Array = -0.5 * (squares[:, 0] + shape + squares[:, terms:].sum(axis=1))
+        return density
+
+    def _basis(self, inputs: Array) -> Singles:
+        """f's terms, then their derivatives by each action, (1 + actions, terms, rows)."""
+        size = len(self.anchor)
+        factors = np.vstack([np.ones(len(inputs)), (inputs - self.anchor).clip(-1e3, 1e3).T])
+        i, j = np.nonzero(np.tri(size + 1).T)
+        scales = np.where(i == 0, _SLOPE, np.where(i == j, _CURVATURE, _CROSS))
+        scales[0] = _MEASURED_OFFSET if self.unit else _OFFSET
+        by = np.arange(1, self.actions + 1)[:, None, None]
+        slopes = (i[:, None] == by) * factors[j] + (j[:, None] == by) * factors[i]
+        basis = np.concatenate([[factors[i] * factors[j]], slopes]) * scales[:, None]
+        return basis.astype(np.float32)
+
+    def _errors(self, particles: Array, basis: Singles) -> tuple[Singles, Singles]:
+        """f, and the reciprocal of its standard deviation, each (particles, rows)."""
+        terms, actions = self._terms, self.actions
+        values = particles[:, :terms].astype(np.float32) @ basis
+        logs = _LOG_SPREAD * particles[:, terms : terms + actions + 2]
+        noises = (np.exp(logs) * [_MISFIT, *[_NOISE] * actions, _FLOOR]).astype(np.float32) ** 2
+        variance = np.einsum("kpr,kpr,pk->pr", values, values, noises[:, :-1]) + noises[:, -1:]
+        return values[0], 1 / np.sqrt(variance)
+
+    def _chances(self, particles: Array, inputs: Array) -> Singles:
+        return _within_window(*self._errors(particles, self._basis(inputs)))
+
+    def _tables(self, shots: Shots) -> list[tuple[Singles, Shots]]:
+        parts = (shots.part(rows) for rows in _parts(len(shots.hits)))
+        return [(self._basis(part.inputs), part) for part in parts]
+
+    def _log_likelihood(self, particles: Array, tables: list[tuple[Singles, Shots]]) -> Array:
+        total = np.zeros(len(particles))
+        for basis, shots in tables:
+            error, sharpness = self._errors(particles, basis)
+            if shots.distances is None or self.unit is None:
+                chances, density = _within_window(error, sharpness), np.float32(1)
+            else:
+                linear = np.vstack([np.ones(len(shots.hits)), (shots.inputs - self.anchor).T])
+                # A typical early shot is some e² windows away.
+                gain = (2 - particles[:, -len(linear) :] @ linear).astype(np.float32)
+                gain = np.exp(gain.clip(-10, 10))
+                size = gain * (shots.distances / self.unit).clip(1e-6, 1e3).astype(np.float32)
+                # A shot hits if |f| < 1, with a soft edge since the factor is only approximate.
+                chances = 0.5 - 0.5 * np.tanh(3 * np.log(size))
+                either = (_student((size + side) * sharpness) for side in (error, -error))
+                density = gain * sharpness * (next(either) + next(either))
+            chances *= 1 - 2 * _SLIP
+            chances += (shots.hits - 1 + _SLIP).astype(np.float32)
+            total += np.log(np.abs(chances) * density + 1e-30).sum(axis=1)
+        return total
+
+
+def _within_window(error: Singles, sharpness: Singles) -> Singles:
+    """The chance that |f + noise| < 1, with the logistic function for the normal distribution."""
+    sharpness = 0.85 * sharpness
+    chances: Singles = (np.tanh((1 - error) * sharpness) + np.tanh((1 + error) * sharpness)) / 2
+    return chances
+
+
+def _student(deviations: Singles) -> Singles:
+    """Student's density with five degrees of freedom, up to a constant."""
+    base: Singles = 1 / (1 + 0.23 * deviations**2)
+    return base * base * base
+
+
+def _evolve(particles: Array, rng: np.random.Generator) -> tuple[Array, Array]:
+    """Propose steps along the differences between particles (differential evolution)."""
+    count = len(particles)
+    steps = particles[rng.permutation(count)] - particles[rng.permutation(count)]
+    return particles + np.exp(rng.uniform(-3, 0, (count, 1))) * steps, np.zeros(count)
+
+
+def _effective_share(log_weights: Array) -> float:
+    weights = np.exp(log_weights - log_weights.max())
+    return float(weights.mean() ** 2 / (weights**2).mean())
+
+
+def _parts(rows: int) -> list[slice]:
+    return [slice(start, start + _ROWS) for start in range(0, rows, _ROWS)]

@@ -1,0 +1,257 @@
+"""The model-based agent for tasks of one action, such as a basketball shot (thesis 5.2.2, 5.3)."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from gymnasium.spaces import flatdim
+
+from motorlearn.agents.models.estimator import Scaling
+from motorlearn.agents.search.outcome import (
+    ExpectedReward,
+    OutcomeModel,
+    SmoothedBins,
+    WeightedSuccess,
+)
+from motorlearn.agents.search.outcome_aim import MOST_INPUTS, AimModel, Shots
+from motorlearn.agents.search.outcome_logistic import LogisticHyperBF
+from motorlearn.agents.search.shot_search import BoxAgent, even_points, maximise, with_contexts
+from motorlearn.agents.stepwise import Transition
+from motorlearn.agents.world import Env, World
+from motorlearn.arrays import Array, Data
+from motorlearn.options import check_choice
+from motorlearn.task import ShotTask
+
+_CANDIDATES = 160
+_RIVAL_FROM = 30  # shots, after which the outcome model's forecasts compete with the aiming model's
+_LEAD = 3.0  # the log Bayes factor at which it takes over
+_THESIS_OPENING = 100
+
+
+@dataclasses.dataclass(frozen=True)
+class ShotSettings:
+    """The options of ``hyperbf`` and ``lwr`` on shot tasks.
+
+    Attributes:
+        model: The model of success: "logistic", "least_squares" on the agent's own regressor, or
+            "bins". By default the first for ``hyperbf`` and the second for ``lwr``.
+        aim: Whether the aiming model chooses the shots until that model forecasts them better.
+        exploration: "informative", or the "thesis" schedule: 100 random shots, then the best with
+            shrinking noise, and a random one after every five.
+        objective: "success" seeks the likeliest success wherever the rewards are 1 and 0, or are
+            minus distances that come with ``info["is_success"]``. Elsewhere, and with "reward",
+            the agent seeks the best expected reward.
+    """
+
+    model: str | None = None
+    aim: bool = True
+    exploration: str = "informative"
+    objective: str = "success"
+
+    def __post_init__(self) -> None:
+        if self.model is not None:
+            check_choice("model", self.model, ("logistic", "least_squares", "bins"))
+        if self.aim not in (True, False):
+            raise ValueError(f"aim must be True or False, not {self.aim!r}.")
+        check_choice("exploration", self.exploration, ("informative", "thesis"))
+        check_choice("objective", self.objective, ("success", "reward"))
+
+
+class ShotAgent(BoxAgent):
+    """Models the outcome of each action in each context, and practises where it learns most."""
+
+    Settings = ShotSettings
+
+    def __init__(self, name: str, world: World, settings: Any, seed: int, env: Env | None) -> None:
+        super().__init__(name, world, settings, seed, env)
+        assert isinstance(world.task, ShotTask)
+        self._binary = world.task.binary
+        self._shift = self.rng.random(self.size)
+        # A row is a shot's point, context, reward and success. Spare rows follow the last shot.
+        self._table = np.empty((64, self.size + flatdim(world.observation_space) + 2))
+        self._count = 0
+        self._seeks_success = self._binary or settings.objective == "success"
+        self._aim: AimModel | None = None
+        self._contexts: Scaling | None = None  # as the aiming model sees them
+        self._model: OutcomeModel | None = None
+        self._fitted = 0  # the shots behind that model
+        self._evidence = 0.0  # the log Bayes factor for it, against the aiming model
+
+    @property
+    def told(self) -> str:
+        told = "That an episode is one action, and whether its reward is only hit or miss"
+        reads = not self._binary and self.settings.objective == "success"
+        return f"{told}{'; after each shot, whether it scored' if reads else ''}."
+
+    @property
+    def shots(self) -> tuple[Array, Array, Array]:
+        """The action, observation and reward of every shot so far."""
+        table = self._table[: self._count].copy()
+        return self._to_action(table[:, : self.size]), table[:, self.size : -2], table[:, -2]
+
+    def expected(self, actions: Any, observation: Any) -> Array:
+        """The modelled chance of success, or else the expected reward, of each of some actions."""
+        if (score := self._score()) is None:
+            raise ValueError("The agent has no model yet: it needs more shots, and a hit.")
+        points = np.array([self._to_point(action) for action in np.asarray(actions)])
+        return score(with_contexts(points[None], self._flatten(observation)[None]))
+
+    def _explore(self, observation: Array) -> Array:
+        if self.settings.exploration == "thesis":
+            return self._to_action(self._scheduled(observation))
+        scouting = self._count >= 100 and self._count % 10 == 0
+        if self._aim is not None and not (self._model and (scouting or self._evidence > _LEAD)):
+            points = self._candidates()
+            rows = self._for_aim(with_contexts(points[None], observation[None]))
+            return self._to_action(points[self._aim.information(rows).argmax()])
+        if self._model is None:
+            return self._to_action(self._opening())
+        anywhere = self.rng.uniform(-1, 1, (_CANDIDATES // 2, self.size))
+        points = np.vstack([self._candidates(), anywhere])
+        rows = with_contexts(points[None], observation[None])
+        optimism = 3.0 if scouting else 1.5
+        hopes = self._model.predict(rows) + optimism * self._model.uncertainty(rows)
+        return self._to_action(points[hopes.argmax()])
+
+    def _opening(self) -> Array:
+        """Shots that never bunch, however long the run of misses. The first favour the interior."""
+        point = even_points(self._count, self.size, self._shift)
+        return 2 * np.sin(np.arcsin(point) / 3) if self._count < 100 else point
+
+    def _scheduled(self, context: Array) -> Array:
+        since = self._count - _THESIS_OPENING
+        if since < 0 or since % 6 == 5 or self._score() is None:
+            return self.rng.uniform(-1, 1, self.size)
+        noise = 0.1 / np.sqrt(1 + since / 10) * self.rng.normal(size=self.size)
+        point: Array = self._best_points(context[None])[0] + noise
+        return point
+
+    def _good_points(self) -> Array:
+        """Where the latest good shots were aimed."""
+        table = self._table[: self._count]
+        good = table[:, -1] > 0 if self._seeks_success else np.zeros(len(table), dtype=bool)
+        if not self._binary:
+            good |= table[:, -2] >= np.quantile(table[:, -2], 0.7)
+        points: Array = table[good if good.any() else ~good][-200:, : self.size]
+        return points
+
+    def _candidates(self) -> Array:
+        shape = _CANDIDATES, self.size
+        steps = self.rng.normal(size=shape) * np.exp(self.rng.uniform(-4, -0.7, shape))
+        return np.clip(self.rng.choice(self._good_points(), _CANDIDATES) + steps, -1, 1)
+
+    def _observe(self, transition: Transition) -> None:
+        reward, success = transition.reward, transition.info.get("is_success")
+        if self._binary:
+            if reward not in (0, 1):
+                raise ValueError(f"The task says that rewards are 1 or 0, but one is {reward:g}.")
+            success = reward
+        elif self._seeks_success and (success is None or reward > 0):
+            self._seeks_success, self._aim, self._model = False, None, None
+        row = [*self._to_point(transition.action), *transition.observation, reward, bool(success)]
+        if self._count == len(self._table):
+            self._table = np.vstack([self._table, np.empty_like(self._table)])
+        self._table[self._count] = row
+        self._count += 1
+        self._judge(np.array([row[:-2]]), bool(success))
+        if self.settings.aim and self._seeks_success:
+            self._update_aim()
+        self._update_model()
+
+    def _judge(self, row: Array, hit: bool) -> None:
+        """Compare the two models' forecasts of a shot that neither has seen."""
+        if self._aim is not None and self._model is not None:
+            chances = np.clip([self._model.predict(row), self._aim_chances(row)], 0.02, 0.98)
+            scores = np.log(chances if hit else 1 - chances)
+            # A bounded deficit lets a model that began badly take over once it is the better.
+            self._evidence = max(self._evidence + float(scores[0, 0] - scores[1, 0]), -3 * _LEAD)
+
+    def _update_aim(self) -> None:
+        table = self._table[: self._count]
+        contexts, scaling = table[:, self.size : -2], self._contexts
+        if self._aim is None or scaling is None:
+            if not (table[:, -1].any() if self._binary else self._count >= 3 * self.size):
+                return
+        elif scaling.wakes(contexts[-1:]) or np.abs(scaling.apply(contexts[-1])).max() > 6:
+            self._aim = None  # Its scale for the context has proved wrong.
+        if self._aim is None:
+            self._contexts = Scaling.of(contexts)
+            if self.size + np.count_nonzero(self._contexts.gain) > MOST_INPUTS:
+                return
+        distances = None if self._binary else -table[:, -2]
+        shots = Shots(self._for_aim(table[:, :-2]), table[:, -1], distances)
+        self._aim = self._aim or AimModel.prior(shots, self.size, self.rng)
+        self._aim.update(shots, self.rng)
+
+    def _update_model(self) -> None:
+        """Refit as the shots grow by a share, which costs a constant for each."""
+        table, leads = self._table[: self._count], self._aim is None or self._evidence > _LEAD
+        growth = 1.4 if not leads else 1.05 if self._count < 200 else 1.2
+        first = 3 * self.size if leads else _RIVAL_FROM
+        if self.settings.exploration == "thesis":
+            first = _THESIS_OPENING
+        if self._count < (first if self._model is None else growth * self._fitted):
+            return
+        outcomes = table[:, -1 if self._seeks_success else -2]
+        if np.ptp(outcomes) > 0:
+            self._model = self._new_model().fit(table[:, :-2], outcomes)
+            self._fitted = self._count
+
+    def _new_model(self) -> OutcomeModel:
+        if not self._seeks_success:
+            return ExpectedReward(self.name)
+        match self.settings.model or ("logistic" if self.name == "hyperbf" else "least_squares"):
+            case "logistic":
+                return LogisticHyperBF()
+            case "least_squares":
+                return WeightedSuccess(self.name)
+        return SmoothedBins()
+
+    def _for_aim(self, rows: Array) -> Array:
+        assert self._contexts is not None
+        contexts = self._contexts.apply(rows[:, self.size :])[:, self._contexts.gain > 0]
+        return np.hstack([rows[:, : self.size], contexts / 4])
+
+    def _aim_chances(self, rows: Array) -> Array:
+        assert self._aim is not None
+        return self._aim.predict(self._for_aim(rows))
+
+    def _score(self) -> Callable[[Array], Array] | None:
+        """The prediction of whichever model leads."""
+        if self._aim is not None and self._evidence <= _LEAD:
+            return self._aim_chances
+        return None if self._model is None else self._model.predict
+
+    def _best_points(self, contexts: Array) -> Array:
+        if (score := self._score()) is None:
+            scored = self._count and (not self._binary or self._table[: self._count, -1].any())
+            best = self._table[: self._count, -2].argmax() if scored else None
+            point = np.zeros(self.size) if best is None else self._table[best, : self.size]
+            return np.tile(point, (len(contexts), 1))
+        good = self._good_points()
+        starts = np.vstack(
+            [good[:: -(len(good) // 48 + 1)], even_points(np.arange(32.0), self.size)]
+        )
+        return maximise(score, starts, contexts)
+
+    def to_data(self) -> Data:
+        return {
+            **super().to_data(),
+            "shots": self._table[: self._count],
+            "seeks_success": self._seeks_success,
+            "aim": self._aim and dataclasses.asdict(self._aim),
+            "contexts": self._contexts and self._contexts._asdict(),
+            "model": self._model and self._model.to_data(),
+            "fitted": self._fitted,
+            "evidence": self._evidence,
+        }
+
+    def restore(self, data: Data) -> None:
+        super().restore(data)
+        self._count, self._table = len(data["shots"]), np.vstack([data["shots"], self._table])
+        self._seeks_success, self._evidence = data["seeks_success"], data["evidence"]
+        self._aim = data["aim"] and AimModel(**data["aim"])
+        self._contexts = data["contexts"] and Scaling(**data["contexts"])
+        self._model = data["model"] and self._new_model().from_data(data["model"])
+        self._fitted = data["fitted"]

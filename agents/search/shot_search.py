@@ -1,0 +1,83 @@
+"""Searching the box of actions, which shot agents scale to [−1, 1] in each entry."""
+
+from abc import abstractmethod
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from motorlearn.agents.models.features import chunks
+from motorlearn.agents.search.batch_agent import BatchAgent
+from motorlearn.agents.world import Env, World
+from motorlearn.arrays import Array
+
+_RADII = (0.2, 0.08, 0.03, 0.03, 0.01, 0.01, 0.004)
+
+
+class BoxAgent(BatchAgent):
+    """An agent that thinks of its actions as points of [−1, 1]ⁿ, where n is its ``size``."""
+
+    def __init__(self, name: str, world: World, settings: Any, seed: int, env: Env | None) -> None:
+        super().__init__(name, world, settings, seed, env)
+        low, high = (
+            self._bounds.low.ravel() / np.float64(2),
+            self._bounds.high.ravel() / np.float64(2),
+        )
+        self._centre, self._half, self.size = high + low, high - low, len(low)
+
+    @abstractmethod
+    def _best_points(self, contexts: Array) -> Array:
+        """The best point for each context."""
+
+    def _best_actions(self, observations: Array) -> Array:
+        contexts, which = np.unique(observations, axis=0, return_inverse=True)
+        parts = [self._best_points(contexts[rows]) for rows in chunks(len(contexts))]
+        return self._to_action(np.vstack(parts))[which.ravel()]
+
+    def _to_action(self, points: Array) -> Array:
+        actions: Array = self._centre + self._half * points
+        return actions
+
+    def _to_point(self, action: Array) -> Array:
+        point: Array = (np.ravel(action) - self._centre) / np.where(self._half > 0, self._half, 1.0)
+        return point
+
+
+@cache
+def _strides(size: int) -> Array:
+    root = 2.0
+    for _ in range(60):
+        root = (1 + root) ** (1 / (size + 1))
+    return root ** -np.arange(1.0, size + 1)
+
+
+def even_points(indices: Array | int, size: int, shift: Array | float = 0.5) -> Array:
+    """Points of a sequence that fills [−1, 1]ⁿ evenly at every length (an additive recurrence)."""
+    points: Array = 2 * ((shift + np.multiply.outer(indices, _strides(size))) % 1) - 1
+    return points
+
+
+def with_contexts(points: Array, contexts: Array) -> Array:
+    """Rows of a point, then its context, from (contexts, points, size) and (contexts, entries)."""
+    repeated = np.repeat(contexts, points.shape[1], axis=0)
+    return np.hstack([points.reshape(len(repeated), -1), repeated])
+
+
+def maximise(score: Callable[[Array], Array], starts: Array, contexts: Array) -> Array:
+    """For each context, the point of highest ``score``, by a shrinking search from the best start."""
+    count, size = len(contexts), starts.shape[1]
+
+    def best(points: Array) -> Array:
+        scores = score(with_contexts(points, contexts)).reshape(count, -1)
+        chosen: Array = points[np.arange(count), scores.argmax(axis=1)]
+        return chosen
+
+    found = best(np.broadcast_to(starts, (count, *starts.shape)))
+    for turn, radius in enumerate(_RADII):
+        steps = even_points(1.0 + np.arange(4 * size) + 4 * size * turn, size) * radius
+        # Squashed steps can follow a narrow ridge.
+        steps *= np.where(np.arange(4 * size)[:, None] % (2 * size) == np.arange(size), 0.1, 1.0)
+        steps = np.vstack([np.zeros(size), steps, -steps])
+        found = best((found[:, None] + steps).clip(-1, 1))
+    return found
