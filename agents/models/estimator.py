@@ -193,8 +193,7 @@ class Estimator(MultiOutputMixin, RegressorMixin, BaseEstimator):
             elif reset:
                 raise ValueError("Every sample weight is zero, so there is nothing to fit.")
         except BaseException:
-            vars(self).clear()
-            vars(self).update(before)
+            self.__dict__ = before
             raise
         return self
 

@@ -32,6 +32,12 @@ def sample(rows: int, count: int) -> Indices:
     return np.sort(np.argpartition(np.random.default_rng(0).random(rows), count)[:count])
 
 
+def distinct_rows(Z: Array, targets: Array) -> Indices:
+    """The first of each set of equal rows. Counted again, copies would prove there is no noise."""
+    table = np.ascontiguousarray(np.column_stack([Z, targets]))
+    return np.sort(np.unique(table.view(f"V{8 * table.shape[1]}"), return_index=True)[1])
+
+
 @cache
 def monomial_factors(inputs: int, degree: int) -> Indices:
     """The monomials up to a degree, lowest first, in the form of ``Network.factors``."""

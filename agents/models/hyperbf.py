@@ -29,7 +29,6 @@ METHODS = {
 _WARM_STEPS = 4
 _RULE_CENTRES = 500  # The thesis's methods refit many times, so by default they take fewer.
 _MOST_MOVING = 2000  # coordinates of centres
-_NEGLIGIBLE = 0.03  # Centres are added until they leave out less than this share of the noise.
 
 
 class HyperBF(NetworkEstimator):
@@ -142,7 +141,7 @@ class HyperBF(NetworkEstimator):
                     refine = settings._replace(method="levenberg_marquardt")
                     fit, steps = fit_by_rule(*rows, best.metric, refine)
                 else:
-                    fit = fit_given(*rows, best, settings.degree, settings.centres, settings.count)
+                    fit = fit_given(*rows, best, settings.degree, settings.centres, settings.most)
                     found.append(best)
             else:
                 fit, steps = fit_by_rule(*rows, metric, settings)
@@ -155,7 +154,7 @@ class HyperBF(NetworkEstimator):
     def _start(self, output: int, metric: Array, warm: bool) -> Hyperparameters:
         # A rotation, which changes no distance, makes any metric triangular.
         if np.tril(metric, -1).any():
-            metric = np.linalg.qr(metric, mode="r")
+            metric = np.linalg.qr(metric).R
         if warm and self._found:
             return self._found[output]._replace(metric=metric)
         return Hyperparameters(metric, 1.0, 1e-2, np.empty(0))
@@ -169,7 +168,7 @@ class HyperBF(NetworkEstimator):
         rows = self.x_scaling_.apply(self._X), target, self._relative(self._weights)
         if self._found:
             degree = fit.features.factors.shape[1]
-            return fit_given(*rows, self._found[output], degree, None, settings.count)
+            return fit_given(*rows, self._found[output], degree, None, settings.most)
         return fit_by_rule(*rows, fit.features.metric, settings._replace(method="fixed"))[0]
 
     def _novel(self, Z: Array) -> Mask:
@@ -211,7 +210,7 @@ class HyperBF(NetworkEstimator):
             full=check_choice("metric", self.metric, ("diagonal", "full")) == "full",
             degree=self._checked_degree(self.degree, 0, 2),
             centres=centres,
-            count=count,
+            most=count,
             move=bool(self.move_centers),
             k=None if self.width is None else 1 / check_number("width", self.width, 1e-6, 1e6),
             steps=check_count("max_iter", steps),
@@ -227,7 +226,8 @@ class HyperBF(NetworkEstimator):
             raise ValueError(
                 f"initial_metric must be finite, of shape ({size},) or ({size}, {size})."
             )
-        return (np.diag(metric) if metric.ndim == 1 else metric) * self.x_scaling_.scale
+        square: Array = np.diag(metric) if metric.ndim == 1 else metric
+        return square * self.x_scaling_.scale
 
     def _state(self) -> Data:
         return {**super()._state(), "found": [each._asdict() for each in self._found]}
@@ -261,7 +261,8 @@ def fit_given(
     most: int = DEFAULT_CENTRES,
 ) -> Posterior:
     """The fit under known hyperparameters, on the given centres or on the best ``most`` rows."""
-    noise = given.noise / weights.max() + given.jitter
+    # Centres are added until what they leave out is small beside the noise that the rows leave in.
+    tolerance = (given.noise / weights.max() + given.jitter) * min(0.03, 30 / len(Z))
 
     def features(candidates: Array) -> Features:
         return Features.gaussian(
@@ -269,7 +270,7 @@ def fit_given(
             candidates,
             degree,
             most,
-            tolerance=_NEGLIGIBLE * noise / given.signal,
+            tolerance=tolerance / given.signal,
             amplitude=np.sqrt(given.signal),
             tail_deviations=np.sqrt(given.tail),
         )

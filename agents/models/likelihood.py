@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import blas, lapack
 
-from motorlearn.agents.models.features import monomial_factors, monomials, sample
+from motorlearn.agents.models.features import distinct_rows, monomial_factors, monomials, sample
 from motorlearn.agents.models.network import GAUSSIAN, responses
 from motorlearn.arrays import Array
 
@@ -75,7 +75,8 @@ class Evidence:
         metric[self.above] = vector[self.tail.stop :]
         metric *= np.sqrt(variances[:size, None])
         signal, noise, tail = variances[size], variances[size + 1], variances[self.tail][self.group]
-        return Hyperparameters(metric, signal, noise, tail, JITTER * (signal + tail @ self.powers))
+        jitter = float(JITTER * (signal + tail @ self.powers))
+        return Hyperparameters(metric, float(signal), float(noise), tail, jitter)
 
     def pack(self, given: Hyperparameters) -> Array:
         """The inverse of ``unpack``. A zero on the metric's diagonal takes the prior's value."""
@@ -96,6 +97,12 @@ class Evidence:
             vector[: self.size] += narrowing * self.Z.any(axis=0)
             vector[self.size + 1] = noise
             vectors.append(vector)
+        # A few far rows can squeeze the rest of a column into a range that needs its own start.
+        ordered, tenth = np.sort(self.Z, axis=0), len(self.Z) // 10
+        spread = (ordered[-1 - tenth] - ordered[tenth]) / 2.5
+        if (squeezed := np.flatnonzero((spread > 1e-9) & (spread < 0.2) & (tenth > 0))).size:
+            vectors.append(vectors[1].copy())
+            vectors[-1][squeezed] -= 2 * np.log(spread[squeezed])
         return vectors
 
     def explore(self, steps: int) -> Array:
@@ -270,9 +277,7 @@ def maximise_likelihood(
     If there is a ``start`` as well, the last stage begins from the better of the two. Also
     returns the number of steps in the last stage.
     """
-    # Exact copies of a row would prove that there is no noise.
-    table = np.ascontiguousarray(np.column_stack([Z, target]))
-    distinct = np.sort(np.unique(table.view(f"V{8 * table.shape[1]}"), return_index=True)[1])
+    distinct = distinct_rows(Z, target)
 
     def evidence(count: int, full: bool) -> Evidence:
         rows = distinct[sample(len(distinct), count)]

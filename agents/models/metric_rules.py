@@ -25,7 +25,7 @@ class Settings(NamedTuple):
     full: bool
     degree: int
     centres: Array | None  # scaled
-    count: int
+    most: int  # centres
     move: bool
     k: float | None  # of eq. 2.12
     steps: int
@@ -42,8 +42,8 @@ def fit_by_rule(
     centres, inputs, size = settings.centres, settings.inputs, Z.shape[1]
 
     def fit(metric: Array, Z: Array, target: Array, weights: Array) -> tuple[Posterior, float]:
-        features = partial(Features.gaussian, metric, degree=settings.degree, most=settings.count)
-        chosen = cover(features, Z, settings.count) if centres is None else features(centres)
+        features = partial(Features.gaussian, metric, degree=settings.degree, most=settings.most)
+        chosen = cover(features, Z, settings.most) if centres is None else features(centres)
         fits, score = smooth(chosen, Z, target[:, None], weights)
         return fits[0], score
 
@@ -52,7 +52,7 @@ def fit_by_rule(
 
     k, steps = settings.k, 0
     if metric is None or not metric.any():
-        shape = np.diag(inputs.gain > 0) / np.sqrt(2 * max(np.count_nonzero(inputs.gain), 1))
+        shape = np.diag(inputs.gain > 0) / np.sqrt(2 * max(int(np.count_nonzero(inputs.gain)), 1))
         k = best_k(shape)
         metric = k * shape
     if settings.method.startswith("derivative") and settings.steps:
@@ -162,7 +162,9 @@ def levenberg_marquardt(
         offsets = Z[:, None] - points
         pulls = 2 * parts[:, :, None] * (offsets @ W.T)
         moves = np.zeros((len(padded), len(vector)))
-        moves[: len(Z), :changing] = -(pulls.transpose(0, 2, 1) @ offsets)[:, *entries]
+        moves[: len(Z), :changing] = -(pulls.transpose(0, 2, 1) @ offsets)[
+            :, entries[0], entries[1]
+        ]
         if move:
             moves[: len(Z), changing:] = (pulls @ W).reshape(len(Z), -1)
         return moves - span @ (span.T @ moves)

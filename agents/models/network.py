@@ -17,7 +17,7 @@ from motorlearn.kernel import FAST_MATH, Kernel, jit
 # Each carries the sign that makes it (conditionally) positive definite.
 GAUSSIAN, MULTIQUADRIC, INVERSE_MULTIQUADRIC = 0, -1, -2
 
-_LANES = 8  # Centres are padded to a multiple of this, so that no loop has a scalar remainder.
+_LANES = 16  # Centres are padded to a multiple of this, so that loops need no scalar remainder.
 _LN2_HIGH, _LN2_LOW = 6.93147180369123816490e-01, 1.90821492927058770002e-10
 _TAYLOR = tuple(1 / math.factorial(k) for k in range(13, -1, -1))
 
@@ -29,7 +29,9 @@ class Network(NamedTuple):
     metric: Array  # W, (inputs, inputs)
     centres: Array  # (centres, inputs)
     coefficients: Array  # (centres,)
-    factors: Indices  # each monomial's factors, as indices into (1, z₁, z₂, ...), (terms, degree)
+    # Each monomial's factors, as indices into (1, z₁, z₂, ...), (terms, degree). The constant and
+    # the linear terms come first.
+    factors: Indices
     polynomial: Array  # (terms,)
 
 
@@ -48,9 +50,14 @@ def pack(
         table[0, :count] = network.coefficients
         table[1:, :count] = _mapped(network.centres, network.metric).T
         shift = (0.0, 1.0) if outputs is None else (outputs.mean[k], outputs.scale[k])
-        header = np.array([network.basis, padded, *network.factors.shape, *shift], dtype=float)
-        terms = np.column_stack([network.polynomial, network.factors])
-        parts += [header, network.metric.ravel(), table.ravel(), terms.ravel()]
+        # Diagonal metrics and linear tails are the usual case, so they need no index tables.
+        full = np.count_nonzero(network.metric) > np.count_nonzero(network.metric.diagonal())
+        metric = network.metric.ravel() if full else network.metric.diagonal()
+        linear = np.zeros(size + 1)
+        linear[: len(network.polynomial)] = network.polynomial[: size + 1]
+        higher = np.column_stack([network.polynomial, network.factors])[size + 1 :]
+        header = np.array([network.basis, padded, full, *higher.shape, *shift], dtype=float)
+        parts += [header, metric, table.ravel(), linear, higher.ravel()]
     return Kernel(_evaluate, np.concatenate([[most], *parts]))
 
 
@@ -74,7 +81,7 @@ def _mapped(Z: Array, metric: Array) -> Array:
     return np.ascontiguousarray(Z @ metric.T)
 
 
-@jit(fastmath={"contract"})  # Reordering would undo the two-part reduction of the exponent.
+@jit(fastmath={"contract"}, _nrt=False)  # Reordering would undo the exponent's reduction.
 def _respond(basis: int, u: Array, table: Array, values: Array, slopes: Array) -> None:
     """Fill in φ and dφ/d(r²) at ``u`` for the centres in ``table``, a flat (inputs, centres)."""
     count = len(values)
@@ -103,19 +110,28 @@ def _respond(basis: int, u: Array, table: Array, values: Array, slopes: Array) -
             values[j] = -root if basis == MULTIQUADRIC else 1 / root
             slopes[j] = -0.5 / root if basis == MULTIQUADRIC else -0.5 / (root * root * root)
     else:
-        for j in range(count):
-            squared = min(values[j], 10.0 ** (400 // basis))  # Even high powers stay finite.
-            lower = 1.0 if basis // 2 % 2 else -1.0
-            for _ in range((basis - 1) // 2):
-                lower *= squared
-            if squared == 0.0:
-                slopes[j] = 0.0
-            elif basis % 2:
-                root = math.sqrt(squared)
-                values[j], slopes[j] = lower * root, 0.5 * basis * lower / root
-            else:
-                log = 0.5 * math.log(squared)
-                values[j], slopes[j] = lower * squared * log, 0.5 * lower * (basis * log + 1.0)
+        _polyharmonic(basis, values, slopes)
+
+
+@jit(_nrt=False)
+def _polyharmonic(power: int, values: Array, slopes: Array) -> None:
+    """Turn r² in ``values`` into φ, and fill in dφ/d(r²), which stays finite at a centre."""
+    farthest = 10.0 ** (400 // max(power, 2))  # Even high powers stay finite.
+    for j in range(len(values)):
+        values[j] = farthest if values[j] > farthest else values[j]
+        slopes[j] = 1.0 if power // 2 % 2 else -1.0
+    for _ in range((power - 1) // 2):
+        for j in range(len(values)):
+            slopes[j] *= values[j]
+    if power % 2:
+        for j in range(len(values)):
+            squared, value = values[j], slopes[j] * math.sqrt(values[j])
+            values[j], slopes[j] = value, 0.5 * power * value / (squared + 1e-300)
+    else:
+        for j in range(len(values)):
+            log = 0.5 * math.log(values[j] + 1e-300)
+            values[j] *= slopes[j] * log
+            slopes[j] *= 0.5 * (power * log + 1.0)
 
 
 @jit()
@@ -124,65 +140,76 @@ def _respond_rows(basis: int, U: Array, table: Array, result: Array, slopes: Arr
         _respond(basis, U[row], table, result[row], slopes)
 
 
-@jit(fastmath=FAST_MATH)
-def _evaluate(parameters: Array, x: Array, value: Array, jacobian: Array) -> None:
+@jit(fastmath=FAST_MATH, _nrt=False)  # Counting references to the slices would double the time.
+def _evaluate_in(
+    parameters: Array, x: Array, value: Array, jacobian: Array, scratch: Array
+) -> None:
     size, most = len(x), int(parameters[0])
-    scratch = np.empty(2 * most + 3 * size + 2)
-    u, z, gradient = scratch[:size], scratch[size : 2 * size + 1], scratch[2 * size + 1 :]
-    z[0] = 1.0
+    means, gains = parameters[1:], parameters[1 + size :]
+    u, z, gradient = scratch[:size], scratch[size:], scratch[2 * size :]
     for i in range(size):
-        scaled = (x[i] - parameters[1 + i]) * parameters[1 + size + i]
-        z[1 + i] = math.copysign(FARTHEST, scaled) if abs(scaled) > FARTHEST else scaled
-    at = 1 + 2 * size
+        scaled = (x[i] - means[i]) * gains[i]
+        z[i] = math.copysign(FARTHEST, scaled) if abs(scaled) > FARTHEST else scaled
+    rest = parameters[1 + 2 * size :]
     for output in range(len(value)):
-        basis, count = int(parameters[at]), int(parameters[at + 1])
-        terms, degree = int(parameters[at + 2]), int(parameters[at + 3])
-        mean, scale = parameters[at + 4], parameters[at + 5]
-        metric = parameters[at + 6 :]
-        coefficients = metric[size * size :]
+        basis, count, full = int(rest[0]), int(rest[1]), rest[2] > 0
+        terms, width, mean, scale = int(rest[3]), int(rest[4]), rest[5], rest[6]
+        metric = rest[7:]
+        coefficients = metric[size * size if full else size :]
         table = coefficients[count:]
-        tail = table[size * count :]
-        at += 6 + size * size + (size + 1) * count + terms * (degree + 1)
+        constant, linear = table[size * count], table[size * count + 1 :]
+        higher = linear[size:]
+        rest = higher[terms * width :]
 
         for i in range(size):
-            total = 0.0
-            for k in range(size):
-                total += metric[np.uint64(i * size + k)] * z[np.uint64(1 + k)]
-            u[i] = total
-        values = scratch[3 * size + 2 : 3 * size + 2 + count]
-        slopes = scratch[3 * size + 2 + most :]
+            u[i] = 0.0 if full else metric[i] * z[i]
+            for k in range(size if full else 0):
+                u[i] += metric[i * size + k] * z[k]
+        values, slopes = scratch[3 * size : 3 * size + count], scratch[3 * size + most :]
         _respond(basis, u, table, values, slopes)
         total = 0.0
         for j in range(count):
             total += coefficients[j] * values[j]
+        for i in range(size):
+            total += linear[i] * z[i]
+            gradient[i] = linear[i]
         for term in range(terms):
-            product = tail[term * (degree + 1)]
-            for k in range(degree):
-                product *= z[int(tail[term * (degree + 1) + 1 + k])]
-            total += product
-        value[output] = mean + scale * total
+            total += _monomial(higher[term * width : (term + 1) * width], z, gradient)
+        value[output] = mean + scale * (constant + total)
         if jacobian.size == 0:
             continue
 
-        for i in range(size + 1):
-            gradient[i] = 0.0
         for j in range(count):
-            slopes[j] *= coefficients[j]
+            slopes[j] *= 2.0 * coefficients[j]
         for i in range(size):
             row, here, total = table[i * count :], u[i], 0.0
             for j in range(count):
                 total += slopes[j] * (here - row[j])
-            for k in range(size):
-                gradient[np.uint64(1 + k)] += 2.0 * total * metric[np.uint64(i * size + k)]
-        for term in range(terms):
-            first = term * (degree + 1)
-            for k in range(degree):
-                product = tail[first]
-                for other in range(degree):
-                    product *= 1.0 if other == k else z[int(tail[first + 1 + other])]
-                gradient[int(tail[first + 1 + k])] += product
+            gradient[i] += 0.0 if full else total * metric[i]
+            for k in range(size if full else 0):
+                gradient[k] += total * metric[i * size + k]
         for i in range(size):
-            jacobian[output, i] = scale * gradient[1 + i] * parameters[1 + size + i]
+            jacobian[output, i] = scale * gradient[i] * gains[i]
+
+
+@jit(_nrt=False)
+def _monomial(term: Array, z: Array, gradient: Array) -> float:
+    """The value of (coefficient, factors...), whose derivatives are added to ``gradient``."""
+    value = term[0]
+    for k in range(1, len(term)):
+        if term[k] > 0:
+            others = term[0]
+            for other in range(1, len(term)):
+                if other != k and term[other] > 0:
+                    others *= z[int(term[other]) - 1]
+            gradient[int(term[k]) - 1] += others
+            value *= z[int(term[k]) - 1]
+    return float(value)
+
+
+@jit()
+def _evaluate(parameters: Array, x: Array, value: Array, jacobian: Array) -> None:
+    _evaluate_in(parameters, x, value, jacobian, np.empty(2 * int(parameters[0]) + 3 * len(x)))
 
 
 @jit()

@@ -99,8 +99,10 @@ class NetworkEstimator(Estimator):
 
     def _adopt(self, posteriors: list[Posterior], networks: list[Network] | None = None) -> None:
         self._posteriors = posteriors
-        self._networks = networks or [fit.network() for fit in posteriors]
-        self._packed = pack(self._networks).parameters
+        self._install(networks or [fit.network() for fit in posteriors])
+
+    def _install(self, networks: list[Network]) -> None:
+        self._networks, self._packed = networks, pack(networks).parameters
 
     def _checked_centres(self) -> tuple[Array | None, int | None]:
         """The scaled centres if the setting gives them, and their number if it gives either."""

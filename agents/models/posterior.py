@@ -6,7 +6,7 @@ import numpy as np
 from scipy.linalg import blas, eigh, lapack
 from scipy.optimize import minimize_scalar
 
-from motorlearn.agents.models.features import Features, chunks
+from motorlearn.agents.models.features import Features, chunks, distinct_rows
 from motorlearn.agents.models.network import Network
 from motorlearn.arrays import Array
 
@@ -105,10 +105,10 @@ def smooth(
     energies = (directions.T @ (penalised.T @ triangle[free:size, size:])) ** 2 / spectrum[:, None]
     misfits = np.linalg.norm(triangle[size:, size:], axis=0)
 
-    fits, total = [], 0.0
+    fits, total, spare = [], 0.0, len(distinct_rows(Z, targets)) - free
     for k in range(outputs):
         noise, error = _cross_validate(
-            spectrum, energies[:, k], misfits[k] ** 2, len(Z) - free, floor, smoothing
+            spectrum, energies[:, k], misfits[k] ** 2, spare, floor, smoothing
         )
         own = np.asfortranarray(triangle[: size + 1, : size + 1] / np.sqrt(noise))
         own[:, -1] = np.append(triangle[:size, size + k], misfits[k]) / np.sqrt(noise)
@@ -123,16 +123,21 @@ def _cross_validate(
     spectrum: Array, energy: Array, misfit: float, rows: int, floor: float, given: float | None
 ) -> tuple[float, float]:
     """The best λ, or the given one, and the logarithm of its generalised cross-validation score."""
+    misfit *= rows > len(spectrum)  # With no rows to spare, it is only rounding.
 
     def score(log_smoothing: Array) -> Array:
         shrunk = 1 / (1 + spectrum / np.exp(log_smoothing)[..., None])
         freedom = np.maximum(rows - len(spectrum) + shrunk.sum(axis=-1), 1e-100)
-        return np.log((misfit * (rows > len(spectrum)) + shrunk**2 @ energy) / freedom**2 + 1e-300)
+        return np.asarray(np.log((misfit + shrunk**2 @ energy) / freedom**2 + 1e-300))
 
     if given is not None or not spectrum.size:
         smoothing = max(given or 0.0, floor / 100)
         return smoothing, float(score(np.log(smoothing)))
     grid = np.log(floor) + np.arange(0.0, 44.0)
+    # The score often has a false minimum at interpolation, which the likelihood rules out.
+    shrunk = 1 / (1 + spectrum / np.exp(grid)[:, None])
+    surprise = rows * np.log(misfit + shrunk @ energy + 1e-300) - np.log(shrunk).sum(axis=1)
+    grid = grid[max(int(np.argmax(surprise < surprise.min() + 4.0)) - 2, 0) :]
     # Where the score is flat, as it is for very few rows, the least smoothing wins.
     best = grid[np.argmin(score(grid) + 1e-6 * grid)]
     found = minimize_scalar(score, bounds=(best - 1, best + 1), options={"xatol": 1e-4})

@@ -1,14 +1,22 @@
 """Interpolation and regression with the six radial bases of the thesis (2.2.1)."""
 
 import math
-from functools import partial
+from collections.abc import Callable
+from functools import cached_property, partial
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.linalg import lapack
 
-from motorlearn.agents.models.features import Features, cover, sample
+from motorlearn.agents.models.features import Features, cover, monomials, sample
 from motorlearn.agents.models.metric_rules import best_multiple
-from motorlearn.agents.models.network import GAUSSIAN, INVERSE_MULTIQUADRIC, MULTIQUADRIC
+from motorlearn.agents.models.network import (
+    GAUSSIAN,
+    INVERSE_MULTIQUADRIC,
+    MULTIQUADRIC,
+    Network,
+    responses,
+)
 from motorlearn.agents.models.network_estimator import (
     DEFAULT_CENTRES,
     MOST_CENTRES,
@@ -101,19 +109,32 @@ class RBF(NetworkEstimator):
         elif count < (terms := math.comb(varying + degree, degree)):
             raise ValueError(f"A tail of degree {degree} needs {terms} centers, not {count}.")
 
-        def fit(k: float, rows: Indices, smoothing: float | None) -> tuple[list[Posterior], float]:
-            metric = k * np.eye(Z.shape[1])
-            features = partial(Features.conditioned, basis, metric, degree=degree, most=count)
-            chosen = cover(features, Z[rows], count) if centres is None else features(centres)
-            return smooth(chosen, Z[rows], targets[rows], weights[rows], smoothing)
+        def features(k: float, Z: Array) -> Features:
+            choose = partial(Features.conditioned, basis, k * np.eye(Z.shape[1]), degree=degree)
+            return (
+                cover(partial(choose, most=count), Z, count) if centres is None else choose(centres)
+            )
 
-        k = 1.0
-        if self.width is not None:
-            k = 1 / check_number("width", self.width, 1e-6, 1e6)
-        elif basis <= 0:
-            rows, unit = sample(len(Z), _SEARCH_ROWS), 1 / np.sqrt(2 * max(varying, 1))
-            k = unit * best_multiple(lambda k: fit(k * unit, rows, smoothing)[1])
-        self._adopt(fit(k, np.arange(len(Z)), smoothing)[0])
+        def fit(k: float, rows: Indices) -> tuple[list[Posterior], float]:
+            return smooth(features(k, Z[rows]), Z[rows], targets[rows], weights[rows], smoothing)
+
+        if self.width is None and basis <= 0:
+            self._adopt(_best_width(fit, len(Z), unit=1 / np.sqrt(2 * max(varying, 1))))
+            return
+        width = 1.0 if self.width is None else check_number("width", self.width, 1e-6, 1e6)
+        chosen = features(1 / width, Z)
+        self._later = partial(smooth, chosen, Z, targets, weights, smoothing)
+        if smoothing is not None and centres is None and len(chosen.centres) == len(Z):
+            self.__dict__.pop("_posteriors", None)
+            self._install(_solve_square(chosen, Z, targets, smoothing / weights))
+        else:
+            self._adopt(self._later()[0])
+
+    @cached_property
+    def _posteriors(self) -> list[Posterior]:  # type: ignore[override]
+        """Found on first use after a square solve, since they cost far more than the networks."""
+        with one_thread():
+            return self._later()[0]
 
     def _update(self, X: Array, Y: Array, weights: Array) -> None:
         self._fit(*self._joined(X, Y, weights))
@@ -141,3 +162,34 @@ class RBF(NetworkEstimator):
         least = max(basis // 2, 0)  # With less, the equations may be singular (Micchelli, 1986).
         degree = max(least, 1) if self.degree is None else self.degree
         return basis, self._checked_degree(degree, least, _HIGHEST_DEGREE)
+
+
+def _best_width(
+    fit: Callable[[float, Indices], tuple[list[Posterior], float]], rows: int, unit: float
+) -> list[Posterior]:
+    """The fit to all rows at the inverse width, near ``unit``, that cross-validates best."""
+    k = unit * best_multiple(lambda k: fit(k * unit, sample(rows, _SEARCH_ROWS))[1])
+    fits, score = fit(k, np.arange(rows))
+    # All the rows may resolve more than the sample did, and so need a narrower basis.
+    while rows > _SEARCH_ROWS:
+        narrower, new_score = fit(k := 2 * k, np.arange(rows))
+        if not new_score < score - 0.01:
+            break
+        fits, score = narrower, new_score
+    return fits
+
+
+def _solve_square(features: Features, Z: Array, targets: Array, ridge: Array) -> list[Network]:
+    """Solve eq. 2.1 and 2.2 as they stand, when the centres are the rows in another order."""
+    basis, metric, centres, rows = features.basis, features.metric, features.centres, len(Z)
+    order = np.lexsort(Z.T)[np.argsort(np.lexsort(centres.T))]
+    tail = monomials(centres, features.factors) @ features.tail
+    corner = np.zeros((features.free, features.free))
+    system = np.block([[responses(basis, metric, centres, centres), tail], [tail.T, corner]])
+    system[np.diag_indices(rows)] += ridge[order]
+    sides = np.pad(targets[order], ((0, features.free), (0, 0)))
+    solution = lapack.dgesv(system.T, sides, overwrite_a=1)[2]
+    return [
+        Network(basis, metric, centres, own[:rows], features.factors, features.tail @ own[rows:])
+        for own in solution.T
+    ]

@@ -207,6 +207,14 @@ def test_repeated_inputs_are_averaged(variant):
     assert_allclose(variant.predict([[0], [1], [2]]), [1, 2, 3], atol=0.05)
 
 
+@pytest.mark.parametrize("unfitted", [HyperBF(), RBF()], ids=repr)
+def test_rows_logged_twice_do_not_hide_the_noise(unfitted):
+    X, Y, Q = data(200, noise=0.3)
+    twice = np.append(np.arange(200), np.arange(40))
+    once = rms(clone(unfitted).fit(X, Y).predict(Q) - truth(Q))
+    assert rms(clone(unfitted).fit(X[twice], Y[twice]).predict(Q) - truth(Q)) < 1.3 * once
+
+
 @pytest.mark.parametrize("column", [[5.0], [0.0], [0.3, 0.1 + 0.2]])
 def test_a_constant_column_changes_nothing(model, column):
     X, Y, Q = data(noise=0.05)

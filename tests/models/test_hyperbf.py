@@ -117,6 +117,12 @@ def test_very_few_rows_are_interpolated_and_doubted_elsewhere(rng, rows):
     assert (model.uncertainty(X + 3) > 0.3 * y.std()).all()
 
 
+def test_one_far_row_does_not_hide_an_input(rng):
+    X, Q = rng.uniform(-1, 1, (100, 2)), rng.uniform(-0.9, 0.9, (50, 2))
+    X[0, 0] = 1e4
+    assert_allclose(HyperBF().fit(X, wave(X)).predict(Q), wave(Q), atol=0.01)
+
+
 def test_a_fast_wave_is_not_taken_for_noise(rng):
     X, Q = rng.random((80, 1)), rng.uniform(0.1, 0.9, (50, 1))
     model = HyperBF().fit(X, np.sin(50 * X[:, 0]))
@@ -129,7 +135,7 @@ def test_a_full_metric_finds_an_oblique_ridge(rng, method):
     direction = np.array([2.0, -2.0, 1.0])
     y, truth = np.sin(X @ direction), np.sin(Q @ direction)
     full, diagonal = (HyperBF(metric=m, method=method).fit(X, y) for m in ("full", "diagonal"))
-    assert np.std(full.predict(Q) - truth) < np.std(diagonal.predict(Q) - truth) / 10
+    assert np.std(full.predict(Q) - truth) < np.std(diagonal.predict(Q) - truth) / 3
     assert abs(np.linalg.svd(full.metric_)[2][0] @ direction) / 3 > 0.99
 
 

@@ -37,6 +37,7 @@ def test_agrees_with_scipy(basis, degree, smoothing):
         X, y, None, smoothing / weights, SCIPY_NAMES[basis], 1 / (width or 1), degree
     )
     assert_allclose(ours.predict(Q), theirs(Q), atol=1e-7)
+    assert_allclose(ours.equivalent_kernel(Q) @ y, theirs(Q), atol=1e-6)
 
 
 def test_thin_plate_orders_follow_the_dimension():
@@ -61,6 +62,12 @@ def test_smoothing_minimises_the_cross_validation_score():
     model = RBF().fit(X, y)
     assert score(model.smoothing_) <= min(map(score, np.logspace(-6, 3, 60))) * (1 + 1e-6)
     assert model.noise_ == pytest.approx(0.2, rel=0.4)
+
+
+def test_pure_noise_is_not_interpolated():
+    for seed in range(30):
+        rng = np.random.default_rng(seed)
+        assert RBF().fit(rng.normal(size=(100, 3)), rng.normal(size=100)).noise_ > 0.5
 
 
 def test_each_output_has_its_own_smoothing():
@@ -106,6 +113,15 @@ def test_the_linear_basis_has_the_uncertainty_of_a_brownian_bridge():
     t = np.array([0.1, 0.25, 0.5])
     spread = model.uncertainty(t[:, None])
     assert_allclose(spread / spread[-1], 2 * np.sqrt(t * (1 - t)), rtol=1e-6)
+
+
+def test_uncertainty_belongs_to_the_latest_fit():
+    X, y, Q = data()
+    model = RBF(smoothing=0)
+    before = model.fit(X[:10], y[:10]).uncertainty(Q)
+    after = model.fit(X, y).uncertainty(Q)
+    assert_allclose(after, RBF(smoothing=0).fit(X, y).uncertainty(Q))
+    assert after.mean() < before.mean()
 
 
 def test_rows_on_a_line_and_more_rows_than_centres():
