@@ -1,0 +1,211 @@
+"""Fitting a rigid-body model to measured motion, through pushes, stiction and re-zeroed encoders.
+
+Accelerations from measured angles are noisy, and a model's small steady errors hide in that noise.
+So a fit to single steps is only the start, and the model is then fitted to its own predictions over
+a fifth of a second, by Gauss–Newton.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import linalg
+
+from motorlearn.agents.logs.cleaning import Windows
+from motorlearn.agents.models.arm_kernels import SLIP_SPEED
+from motorlearn.agents.models.arm_models import ArmModel
+from motorlearn.agents.models.lagrangian import Lagrangian
+from motorlearn.agents.planning.dynamics import Dynamics, encode
+from motorlearn.arrays import Array, Indices
+
+LEAST_WINDOWS = 12  # from one log, to find its encoders' zeros
+_INDEPENDENT = 0.125  # Windows overlap, and errors last: each counts as this much of a measurement.
+
+
+class RigidBody(Lagrangian):
+    """The Lagrangian model with no residual network, which could learn a push, and open weights."""
+
+    @property
+    def weights(self) -> Array:
+        return self._weights
+
+    @weights.setter
+    def weights(self, weights: Array) -> None:
+        self._weights = weights
+
+    def slopes(self, X: Array) -> Array:
+        """The accelerations' derivatives by the weights, (rows, joints, terms)."""
+        return self._sensitivities(X, self._rigid(X, self._weights), self._weights)
+
+    def _fit_residual(self, *args: object, **kwargs: object) -> None:
+        pass
+
+
+class Drive(NamedTuple):
+    """Gears lose a share of the torque to friction, which opposes the motion."""
+
+    driven: tuple[int, ...]
+    losses: Array
+
+    def drag(self, states: Array, torques: Array) -> Array:
+        """The torque that a loss of 1 would take."""
+        speeds = states[..., states.shape[-1] // 2 :][..., self.driven]
+        drag: Array = np.abs(torques) * np.tanh(speeds / SLIP_SPEED)
+        return drag
+
+    def deliver(self, states: Array, torques: Array) -> Array:
+        return torques - self.losses * self.drag(states, torques)
+
+    def simulate(self, dynamics: Dynamics, starts: Array, torques: Array) -> Array:
+        """The states (plans, steps + 1, states) under the logged kind of torques."""
+        if not self.losses.any():
+            return dynamics.simulate(starts, torques)
+        states = [starts]
+        for torque in torques.transpose(1, 0, 2):
+            states.append(
+                dynamics.simulate(states[-1], self.deliver(states[-1], torque)[:, None])[:, 1]
+            )
+        return np.stack(states, axis=1)
+
+
+def moving(states: Array) -> Array:
+    """From near 0 where a joint may be held by stiction, which no model has, to 1."""
+    squares = states[..., states.shape[-1] // 2 :] ** 2
+    slow = np.minimum(0.03 * squares.reshape(-1, squares.shape[-1]).mean(axis=0), 0.3**2) + 1e-12
+    share: Array = ((squares + 0.01 * slow) / (squares + slow)).prod(axis=-1)
+    return share
+
+
+def trust(errors: Array, sizes: Array, weights: Array) -> Array:
+    """From 1 for a usual error to near 0 for a push. Errors small beside ``sizes`` are all usual."""
+    usual = 1.5 * np.quantile(np.abs(errors), 0.5, axis=0, weights=weights, method="inverted_cdf")
+    scale = usual**2 + 0.02**2 * (sizes**2 + np.mean(sizes**2)) + 1e-24
+    share: Array = 1 / (1 + (errors**2 / scale).mean(axis=1) / 6) ** 2
+    return share
+
+
+class Identification:
+    """A rigid-body model, its drive's losses, and how far each log's angles are from the model's.
+
+    Args:
+        data: Windows of the logs.
+        owners: The log that each window is from, counted from 0 to ``logs``.
+    """
+
+    def __init__(
+        self, data: Windows, owners: Indices, logs: int, driven: tuple[int, ...], dt: float
+    ) -> None:
+        self.data, self.owners, self.joints = data, owners, data.states.shape[2] // 2
+        self.body = RigidBody(self.joints, driven)
+        self.model = ArmModel(self.body, self.joints, dt)
+        self.drive = Drive(driven, np.zeros(len(driven)))
+        self.offsets = np.zeros((logs, self.joints))
+        well_seen = np.flatnonzero(np.bincount(owners, minlength=logs) >= LEAST_WINDOWS)
+        self._shifted = well_seen if len(well_seen) > 1 else well_seen[:0]
+
+    def fit(self, states: Array, torques: Array, next_states: Array) -> None:
+        """Start from these single steps, and refine on the windows."""
+        weights = base = moving(states)
+        for _ in range(3):
+            self.model.fit(states, torques, next_states, weights, tune=False)
+            weights = base * self.trusted(states, torques, next_states)
+
+        states = self.data.states
+        base = moving(states).mean(axis=1)
+        coasting = states[:, 0, self.joints :] * self.model.dt * self.data.torques.shape[1]
+        sizes = states[:, -1, : self.joints] - states[:, 0, : self.joints] - coasting
+        errors, path = self._predict()
+        for _ in range(8):
+            weights = base * trust(errors, sizes, base)
+            covariance = (errors.T * weights) @ errors / weights.sum()
+            floor = 0.05 * covariance.trace() + 1e-8 * np.mean(sizes**2) + 1e-20
+            root = np.linalg.cholesky(covariance + floor * np.eye(self.joints))
+            whitener = np.sqrt(weights)[:, None, None] * np.linalg.inv(root)
+            start, before = self._parameters(), (whitener @ errors[..., None]).ravel()
+            slopes = (whitener @ self._slopes(path)).reshape(len(before), -1)
+            target = self._sparse_fit(slopes, slopes @ start - before, start)
+            for size in (1.0, 0.5, 0.2, 0.0):
+                self._assign(start + size * (target - start))
+                errors, path = self._predict()
+                after = np.sum((whitener @ errors[..., None]) ** 2)
+                if after < 1.5 * before @ before:  # Dropping terms costs some of the fit.
+                    break
+            if not size or abs(after / (before @ before) - 1) < 0.003:
+                break
+
+    def trusted(self, states: Array, torques: Array, next_states: Array) -> Array:
+        """The trust in each of these steps, whose angles are the model's."""
+        predicted = self.drive.simulate(self.model.dynamics(), states, torques[:, None])[:, 1]
+        errors, changes = (
+            x[:, self.joints :] for x in (predicted - next_states, next_states - states)
+        )
+        return trust(np.nan_to_num(errors, nan=1e6), changes, moving(states))
+
+    def corrected(self, states: Array, owners: Indices) -> Array:
+        """States of these logs, with their angles as the model has them."""
+        return states + np.hstack([self.offsets, 0 * self.offsets])[owners]
+
+    def _parameters(self) -> Array:
+        parts = self.body.weights, self.drive.losses, self.offsets[self._shifted].ravel()
+        return np.concatenate(parts)
+
+    def _assign(self, parameters: Array) -> None:
+        ends = np.cumsum([len(self.body.weights), len(self.drive.losses)])
+        self.body.weights, losses, offsets = np.split(parameters, ends)
+        self.drive = self.drive._replace(losses=np.clip(losses, 0, 0.5))
+        self.offsets[self._shifted] = offsets.reshape(-1, self.joints)
+
+    def _predict(self) -> tuple[Array, Array]:
+        """The errors of angle at the windows' ends, and the predicted states."""
+        first, last = (self.corrected(self.data.states[:, k], self.owners) for k in (0, -1))
+        path = self.drive.simulate(self.model.dynamics(), first, self.data.torques)
+        errors = np.nan_to_num(path[:, -1] - last, nan=1e3)[:, : self.joints]
+        return np.clip(errors, -1e3, 1e3), np.nan_to_num(path)
+
+    def _slopes(self, path: Array) -> Array:
+        """The errors' derivatives by the parameters, by the adjoint, (windows, joints, all)."""
+        n, dt, count = self.joints, self.model.dt, len(path)
+        dynamics, adjoint = self.model.dynamics(), np.tile(np.eye(n, 2 * n), (count, 1, 1))
+        by_weights = np.zeros((count, n, len(self.body.weights)))
+        by_losses = np.zeros((count, n, len(self.drive.losses)))
+        for k in reversed(range(self.data.torques.shape[1])):
+            states, logged = path[:, k], self.data.torques[:, k]
+            torques = self.drive.deliver(states, logged)
+            inputs = encode(np.hstack([(states + path[:, k + 1]) / 2, torques]), n)
+            by_weights += (
+                dt * (dt / 2 * adjoint[..., :n] + adjoint[..., n:]) @ self.body.slopes(inputs)
+            )
+            through = np.clip(
+                np.nan_to_num(adjoint @ dynamics.linearise(states, torques)), -1e6, 1e6
+            )
+            adjoint = through[..., : 2 * n]
+            by_losses -= through[..., 2 * n :] * self.drive.drag(states, logged)[:, None]
+        own = (self.owners[:, None] == self._shifted)[:, None, :, None]
+        by_offsets = (own * (adjoint[..., :n] - np.eye(n))[:, :, None]).reshape(count, n, -1)
+        return np.concatenate([by_weights, by_losses, by_offsets], axis=2)
+
+    def _sparse_fit(self, design: Array, targets: Array, start: Array) -> Array:
+        """Linear weights, each with a prior variance that MacKay's rule shrinks to 0 if it can.
+
+        The series holds every term that any chain could need, and one arm needs few. Offsets have
+        the variance that they show between logs, so what all logs share goes to the model.
+        """
+        gram, moments = _INDEPENDENT * design.T @ design, _INDEPENDENT * design.T @ targets
+        first = len(self.body.weights) + len(self.drive.losses)
+        unit = 1 / (gram.diagonal() + 1e-12 * gram.diagonal().max() + 1e-100)
+        variances, mean = start**2 + 10 * unit, np.zeros(len(start))
+        variances[len(self.body.weights) : first] = 0.1**2
+        variances[first:] = 0.03**2
+        for _ in range(30):
+            live = variances > 0
+            prior = np.sqrt(variances[live])
+            precision = gram[np.ix_(live, live)] * np.outer(prior, prior)
+            precision += np.diag(1 + 1e-12 * precision.diagonal())
+            inverse = linalg.cho_solve(linalg.cho_factor(precision), np.eye(len(prior)))
+            mean[:], determined = 0, np.zeros(len(start))
+            mean[live] = prior * (inverse @ (prior * moments[live]))
+            determined[live] = 1 - inverse.diagonal()
+            variances = np.where(determined > 1e-3, mean**2 / np.maximum(determined, 1e-3), 0)
+            if len(self._shifted):
+                between = mean[first:].reshape(-1, self.joints).var(axis=0, ddof=1)
+                variances[first:] = np.tile(np.minimum(between, 0.1**2), len(self._shifted))
+        return mean
