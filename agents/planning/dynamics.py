@@ -96,15 +96,6 @@ class KernelDynamics:
         return states, applied
 
 
-def function_dynamics(step: Callable[[Array, Array], Array]) -> KernelDynamics:
-    """Dynamics from ``step(state, control) -> next_state``, differentiated numerically."""
-
-    def function(_: Array, point: Array, value: Array, jacobian: Array) -> None:
-        value[:] = step(point[: len(value)].copy(), point[len(value) :].copy())
-
-    return KernelDynamics(Kernel(function, np.empty(0), differentiable=False))
-
-
 def evaluate(kernel: Kernel, inputs: Array, outputs: int) -> Array:
     """A kernel's value at each row, as one step from a state that is the row's first entries."""
     return KernelDynamics(kernel).simulate(inputs[:, :outputs], inputs[:, None, outputs:])[:, 1]

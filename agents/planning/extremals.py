@@ -67,7 +67,7 @@ class Extremals(FeedbackLaw):
     def act(self, problem: Problem, plan: Plan, warm: bool = True) -> tuple[Array, Plan]:
         control = plan.control(problem.start, 0)
         step = len(self._reference) - len(plan.states)
-        if self.network is None or step < 0 or (plan.states[0] != self._reference[step]).any():
+        if self.network is None or not np.array_equal(plan.states, self._reference[step:]):
             return control, plan
         if not self.with_lqr:
             return self.network.predict([[*problem.start, step]])[0], plan

@@ -18,11 +18,13 @@ class NumpyDynamics:
     It gets copies, which it may change, and never a number that is not finite.
 
     Attributes:
-        vectorized: Whether it takes and gives batches, one row each. That is several times faster.
+        vectorized: Whether it takes and gives batches, one row each. That linearises faster.
+        upper: The controls' upper limits. Differences go backwards there, where ``step`` may end.
     """
 
     step: Callable[[Array, Array], ArrayLike]
     vectorized: bool = False
+    upper: Array | float = math.inf
 
     def simulate(self, starts: Array, controls: Array) -> Array:
         plans, steps, _ = controls.shape
@@ -50,8 +52,9 @@ class NumpyDynamics:
         points, n = np.hstack([states[: len(controls)], controls]), states.shape[1]
         rows, width = points.shape
         with np.errstate(all="ignore"):
-            # Towards zero, since a limit on a control is often where the function ends too.
-            sizes = (points - np.copysign(3e-8 * (1 + np.abs(points)), points - 1e-7)) - points
+            sizes = 3e-8 * (1 + np.abs(points))
+            sizes[:, n:] *= np.where(controls + sizes[:, n:] > self.upper, -1, 1)
+            sizes = (points + sizes) - points
             nudged = points[:, None] + sizes[:, None] * np.eye(width + 1, width)
             flat = nudged.reshape(-1, width)
             values = self._rows(flat[:, :n], flat[:, n:]).reshape(rows, width + 1, n)

@@ -97,9 +97,7 @@ def pose(
     """The problem and the guess that planners take, from the arguments of :func:`plan`."""
     if not callable(objective):
         raise ValueError(f"objective must be a function of steps, not {_kind(objective)}.")
-    if callable(dynamics):
-        dynamics = NumpyDynamics(dynamics, bool(vectorized))
-    elif not hasattr(dynamics, "linearise"):
+    if not (callable(dynamics) or hasattr(dynamics, "linearise")):
         raise ValueError(f"dynamics must be a function of (state, control), not {_kind(dynamics)}.")
     state = np.atleast_1d(_numbers("start", start))
     if state.ndim != 1 or not state.size:
@@ -117,6 +115,8 @@ def pose(
     low, high = _limit("lower", lower, -np.inf, m), _limit("upper", upper, np.inf, m)
     if (low > high).any():
         raise ValueError(f"lower must not be above upper, but they are {low} and {high}.")
+    if callable(dynamics):
+        dynamics = NumpyDynamics(dynamics, bool(vectorized), high)
     problem = Problem(dynamics, LeastSquares(_Checked(objective)), state, low, high)
     if not isinstance(guess, Plan):
         return problem, controls
