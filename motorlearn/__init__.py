@@ -27,6 +27,8 @@ _HOMES = {
     "load_model": "agents.logs.model",
     "make_agent": "agents.catalogue",
     "minimize": "agents.search.optimizer",
+    "plan": "agents.planning.standalone",
+    "relax": "agents.planning.standalone",
 }
 __all__ = [*_HOMES]
 

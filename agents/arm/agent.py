@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from motorlearn.agents.arm.controller import ArmController, Course, PlanningSettings, plan_to_data
+from motorlearn.agents.arm.controller import ArmController, PlanningSettings, plan_to_data
 from motorlearn.agents.arm.transfer import transitions_of
-from motorlearn.agents.arm.trial import Trial
+from motorlearn.agents.arm.trial import Course, Trial
 from motorlearn.agents.models.arm_models import make_arm_model
 from motorlearn.agents.models.experience import Experience
 from motorlearn.agents.models.regressor import Regressor
@@ -21,7 +21,7 @@ from motorlearn.arrays import Array, Data
 from motorlearn.kernel import one_thread
 from motorlearn.options import check_count, check_number
 
-FADING = 0.5  # of the exploration noise, from one trial to the next
+FADING = 0.7  # of the exploration noise, from one trial to the next
 GROWTH = 0.15  # Experience that has grown by this share calls for a new fit.
 ERROR_STEPS = 5  # A model's error lasts about this many steps, so it adds up faster than noise.
 QUIET = 0.02  # With less noise than this share of the limits, a trial is a fair test of its plan.
@@ -108,11 +108,14 @@ class ArmAgent(ArmController):
             return
         if self.intent is None:  # It has a model, but has yet to plan this task.
             self._choose(self._problem(observation, 0))
-        trial.noise = noise * FADING ** (self.trials - 1)
         if self._venture is not None and self._same_context(observation):
             trial.course = Course(self._venture, 0, layout.joints)
-            trial.noise *= self._doubt
-            trial.expected_cost = self._venture.cost
+        else:
+            trial.course = self._join(observation)
+            risk = self._risk(self._problem(observation, 0), trial.course.plan)
+            self._doubt = _doubt(risk, trial.course.plan.cost)
+        trial.noise = noise * self._doubt * FADING ** (self.trials - 1)
+        trial.expected_cost = trial.course.plan.cost
 
     def _explore(self, observation: Array) -> Array:
         trial = self._trial
@@ -124,12 +127,8 @@ class ArmAgent(ArmController):
 
     def _observe(self, transition: Transition) -> None:
         layout, trial, joints = self.layout, self._trial, self.joints
-        before = trial.states[-1]
-        after = layout.state(transition.next_observation, near=before)
-        torque = layout.torque(transition.action, transition.observation)
-        trial.states.append(after)
-        trial.torques.append(torque)
-        trial.costs.append(-transition.reward)
+        trial.record(transition, layout)
+        (before, after), torque = trial.states[-2:], trial.torques[-1]
         if layout.is_clear(transition.observation) and layout.is_clear(transition.next_observation):
             self.experience.add(before[: 2 * joints], torque, after[: 2 * joints])
             self._untuned += 1
@@ -159,10 +158,11 @@ class ArmAgent(ArmController):
 
     def _review(self, trial: Trial) -> None:
         """Keep a finished trial if it is the best so far, and plan the next."""
+        self._notice_disturbances(trial)
         layout, problem = self.layout, self._problem(trial.first_observation, 0)
         wrappers = layers_to_task(self.env)[:-1] if self.env else []
         if not layout.task.noisy_sensors and any(type(w) not in PLAIN_WRAPPERS for w in wrappers):
-            trial.check_rewards(problem)
+            trial.check_rewards(layout.task.objective, problem)
         if not self._same_context(trial.first_observation):
             self.best = None
         cost, whole = sum(trial.costs), len(trial.costs) == layout.task.horizon
@@ -182,12 +182,12 @@ class ArmAgent(ArmController):
         cost, last = plans[0].cost, self._venture.cost if self._venture else math.inf
         self._fruitless = self._fruitless + 1 if abs(cost - last) < 0.01 * cost else 0
         self._venture = plans[0]
-        self._doubt = math.sqrt(min(1.0, (risks[0] + shortfall) / (0.01 * cost + 1e-12)))
+        self._doubt = _doubt(risks[0] + shortfall, cost)
         trusted, risk = min(zip(plans, risks, strict=True), key=lambda pair: pair[0].cost + pair[1])
         # A trial that can be played again stands until a plan can be believed to beat it.
         best = self.best
-        if best and np.array_equal(best.states[0], problem.start):
-            trusted = best if best.cost < trusted.cost + risk + shortfall else trusted
+        if best and not self.disturbed and best.cost < trusted.cost + risk + shortfall / 2:
+            trusted = best
         self._adopt(problem, trusted)
 
     def _risk(self, problem: Problem, plan: Plan) -> float:
@@ -226,3 +226,8 @@ class ArmAgent(ArmController):
         self.best, self._venture = (data[key] and Plan(**data[key]) for key in ("best", "venture"))
         self._doubt, self._untuned = data["doubt"], data["untuned"]
         self._fruitless = data["fruitless"]
+
+
+def _doubt(risk: float, cost: float) -> float:
+    """From 0 to 1, how much there is to learn along a plan: 1 if 1% of its cost is at stake."""
+    return math.sqrt(risk / (0.01 * cost)) if risk < 0.01 * cost < math.inf else 1.0

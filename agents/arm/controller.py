@@ -7,7 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from motorlearn.agents.arm.disturbance import Reserve, is_noisy, shaken
 from motorlearn.agents.arm.layout import ArmLayout
+from motorlearn.agents.arm.trial import Course, Trial
 from motorlearn.agents.planning.catalogue import make_feedback, make_planner
 from motorlearn.agents.planning.cost import LeastSquares
 from motorlearn.agents.planning.dynamics import Dynamics
@@ -39,18 +41,6 @@ class PlanningSettings:
         check_count("restarts", self.restarts, 0, 10_000)
 
 
-class Course(NamedTuple):
-    """An agent's memory within an episode: the plan from the next step on, and that step."""
-
-    plan: Plan
-    step: int
-    joints: int
-
-    @property
-    def planned_angles(self) -> Array:
-        return self.plan.states[:, : self.joints]
-
-
 class Intent(NamedTuple):
     """A plan for a whole episode, and the context that it was made for."""
 
@@ -63,6 +53,7 @@ class ArmController(StepwiseAgent):
 
     Attributes:
         intent: The plan that it follows when it does its best, once it has one.
+        disturbed: Whether it has seen that the arm does not do the same thing twice.
     """
 
     def __init__(self, name: str, world: World, settings: Any, seed: int, env: Env | None) -> None:
@@ -72,12 +63,18 @@ class ArmController(StepwiseAgent):
         self.feedback = make_feedback(settings.feedback, self.planner)
         self.intent: Intent | None = None
         self._sketch: Intent | None = None  # spares `predict` a search each time there is no intent
-        self._cost = LeastSquares(self.layout.task.objective)
+        self.disturbed = False
+        self._step_cost = 0.0  # of the first step, which gives the scale of the objective
 
     @property
     @abstractmethod
     def dynamics(self) -> Dynamics | None:
         """What it plans on, or None while it knows nothing."""
+
+    @property
+    def _careful(self) -> bool:
+        """Whether plans must withstand disturbances for ever, so that one slip loses all."""
+        return self.disturbed and not self.layout.has_clock
 
     def _act(
         self, observation: Array, memory: Course | None, rng: np.random.Generator | None
@@ -118,14 +115,27 @@ class ArmController(StepwiseAgent):
             step = int((gaps**2).sum(axis=1).argmin())
         plan = intent.plan.after(step)
         if not np.array_equal(layout.context(observation), intent.context):
-            plan = self._search(self._problem(observation, step, plan.states[0]), [plan], 0, rng)[0]
+            problem = self._problem(observation, step, plan.states[0])
+            plan = self.planner.solve(problem, plan, SOLVE_ITERATIONS)
         return Course(plan, step, layout.joints)
 
     def _problem(self, observation: Array, step: int, near: Array | None = None) -> Problem:
         layout, dynamics = self.layout, self.dynamics
         assert dynamics is not None
         start, context = layout.state(observation, near), layout.context(observation)
-        return Problem(dynamics, self._cost, start, -layout.limits, layout.limits, step, context)
+        objective = layout.task.objective
+        if self._careful:
+            objective = Reserve(objective, layout.limits, self._step_cost)
+        cost = LeastSquares(objective)
+        return Problem(dynamics, cost, start, -layout.limits, layout.limits, step, context)
+
+    def _notice_disturbances(self, trial: Trial) -> None:
+        """Look in a finished trial for a new start, or for steps that the dynamics don't explain."""
+        assert self.dynamics is not None
+        states, torques, intent = np.array(trial.states), np.array(trial.torques), self.intent
+        varied = intent is not None and not np.array_equal(states[0], intent.plan.states[0])
+        self.disturbed = varied or is_noisy(self.dynamics, states, torques, self.layout.limits)
+        self._step_cost = abs(trial.costs[0])
 
     def _search(
         self, problem: Problem, known: list[Guess], restarts: int, rng: np.random.Generator
@@ -142,7 +152,10 @@ class ArmController(StepwiseAgent):
             found = restart(problem, planner, len(rest), restarts, rng, settle=settle, near=near)
             plans += [planner.solve(problem, guess, SOLVE_ITERATIONS // 2) for guess in found]
         plans.sort(key=lambda plan: plan.cost)
-        return [planner.solve(problem, plans[0]), *plans[1:]]
+        plans[0] = planner.solve(problem, plans[0])
+        if self._careful:
+            plans = sorted((shaken(problem, plan, rng) for plan in plans), key=lambda p: p.cost)
+        return plans
 
     def _rest(self, problem: Problem) -> Array:
         """Idle torques from the problem's start to the deadline, or for a whole horizon."""
@@ -164,11 +177,18 @@ class ArmController(StepwiseAgent):
             "plan": plan_to_data(self.intent.plan),
             "context": self.intent.context,
         }
-        return {**super().to_data(), "intent": intent, "feedback": self.feedback.to_data()}
+        return {
+            **super().to_data(),
+            "intent": intent,
+            "feedback": self.feedback.to_data(),
+            "disturbed": self.disturbed,
+            "step_cost": self._step_cost,
+        }
 
     def restore(self, data: Data) -> None:
         super().restore(data)
         self.feedback.restore(data["feedback"])
+        self.disturbed, self._step_cost = data["disturbed"], data["step_cost"]
         if (intent := data["intent"]) is not None:
             self.intent = Intent(Plan(**intent["plan"]), intent["context"])
 

@@ -3,7 +3,8 @@
 import dataclasses
 from typing import Any
 
-from motorlearn.agents.arm.controller import ArmController, Course, PlanningSettings
+from motorlearn.agents.arm.controller import ArmController, PlanningSettings
+from motorlearn.agents.arm.trial import Trial
 from motorlearn.agents.planning.dynamics import Dynamics, Form, KernelDynamics
 from motorlearn.agents.stepwise import Transition
 from motorlearn.agents.world import Env, World
@@ -16,7 +17,7 @@ class OracleSettings(PlanningSettings):
 
 
 class OracleAgent(ArmController):
-    """Plans once, at its first step of practice or else at each start, and learns nothing."""
+    """Needs no practice, though a trial shows it whether to allow for disturbances."""
 
     Settings = OracleSettings
 
@@ -27,7 +28,6 @@ class OracleAgent(ArmController):
             raise ValueError("The oracle needs an environment (env=) that has true_dynamics().")
         form = Form(carries_control=self.layout.carries_torque)
         self._dynamics = KernelDynamics(true_dynamics(), form)
-        self._course: Course | None = None
 
     @property
     def told(self) -> str:
@@ -38,13 +38,19 @@ class OracleAgent(ArmController):
         return self._dynamics
 
     def _begin_trial(self, observation: Array) -> None:
-        self._course = None
+        self._trial = Trial(observation, [self.layout.state(observation)], 0 * self.layout.limits)
         if self.intent is None:
             self._adopt(self._problem(observation, 0), self._join(observation).plan)
 
     def _explore(self, observation: Array) -> Array:
-        action, self._course = self._act(observation, self._course, None)
+        action, self._trial.course = self._act(observation, self._trial.course, None)
         return action
 
     def _observe(self, transition: Transition) -> None:
-        """It has nothing to learn."""
+        self._trial.record(transition, self.layout)
+        if (transition.terminated or transition.truncated) and not self.disturbed:
+            self._notice_disturbances(self._trial)
+            if self.disturbed and self.intent:
+                problem = self._problem(self._trial.first_observation, 0)
+                plans = self._search(problem, [self.intent.plan], self.settings.restarts, self.rng)
+                self._adopt(problem, plans[0])

@@ -1,13 +1,28 @@
-"""An episode of practice on an arm, as it is recorded."""
+"""An episode on an arm: what has happened in it, and what is planned."""
 
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
-from motorlearn.agents.arm.controller import Course
+from motorlearn.agents.arm.layout import ArmLayout
 from motorlearn.agents.planning.lqr import lqr_gains
 from motorlearn.agents.planning.problem import Plan, Problem
+from motorlearn.agents.stepwise import Transition
 from motorlearn.arrays import Array
+from motorlearn.objective import Objective, step_costs
+
+
+class Course(NamedTuple):
+    """An agent's memory within an episode: the plan from the next step on, and that step."""
+
+    plan: Plan
+    step: int
+    joints: int
+
+    @property
+    def planned_angles(self) -> Array:
+        return self.plan.states[:, : self.joints]
 
 
 @dataclass
@@ -22,17 +37,21 @@ class Trial:
     torques: list[Array] = field(default_factory=list)
     costs: list[float] = field(default_factory=list)
 
+    def record(self, transition: Transition, layout: ArmLayout) -> None:
+        self.states.append(layout.state(transition.next_observation, near=self.states[-1]))
+        self.torques.append(layout.torque(transition.action, transition.observation))
+        self.costs.append(-transition.reward)
+
     def as_plan(self, problem: Problem) -> Plan:
         """What really happened, with its real cost and with feedback to make it happen again."""
         states, torques = np.array(self.states), np.array(self.torques)
         gains = lqr_gains(problem, states, torques)
         return Plan(states, torques, gains, sum(self.costs), True, "Measured in a trial.")
 
-    def check_rewards(self, problem: Problem) -> None:
+    def check_rewards(self, objective: Objective, problem: Problem) -> None:
         """Refuse a description that the rewards contradict."""
-        described = problem.cost.values(
-            problem.steps(np.array(self.states), np.array(self.torques))
-        )
+        steps = problem.steps(np.array(self.states), np.array(self.torques))
+        described = step_costs(objective, steps)
         wrong = ~np.isclose(self.costs, described, rtol=1e-3, atol=1e-3 * described.mean())
         if wrong.any():
             step = int(wrong.argmax())

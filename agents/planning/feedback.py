@@ -2,6 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
+from dataclasses import replace
 
 import numpy as np
 
@@ -51,11 +52,18 @@ class Replanning(FeedbackLaw):
 
     ON_COURSE = 1e-4  # Within this of the plan, its gains are as good as a new plan.
     WARM_WORK = 250  # iterations × steps ahead, which keeps an action to a few milliseconds
-    COLD_ITERATIONS = 30
+    # A cold start moves from the plan's state to the real one in stages: (share, iterations).
+    HOMOTOPY = ((0.25, 4), (0.5, 4), (0.75, 4), (1.0, 20))
 
     def act(self, problem: Problem, plan: Plan, warm: bool = True) -> tuple[Array, Plan]:
-        if not plan.converged or np.abs(problem.start - plan.states[0]).max() > self.ON_COURSE:
-            iterations = min(max(self.WARM_WORK // len(plan.controls), 1), 3)
-            new = self.planner.solve(problem, plan, iterations if warm else self.COLD_ITERATIONS)
-            plan = new if math.isfinite(new.cost) else plan
+        gap = problem.start - plan.states[0]
+        on_course = np.abs(gap).max() < self.ON_COURSE
+        if not (on_course and plan.converged):
+            stages: tuple[tuple[float, int], ...] = self.HOMOTOPY
+            if warm or on_course:
+                stages = ((1.0, min(max(self.WARM_WORK // len(plan.controls), 1), 3)),)
+            for share, iterations in stages:
+                stage = replace(problem, start=problem.start - (1 - share) * gap)
+                new = self.planner.solve(stage, plan, iterations)
+                plan = new if math.isfinite(new.cost) else plan
         return plan.control(problem.start, 0), plan
