@@ -51,9 +51,9 @@ def fit(
     _check_files(logs, tests, (out, plot), overwrite)
 
     model = fit_model(logs, **options)
+    report = model.test(tests or logs, horizon)
     model.save(out)
     click.echo(f"{_describe(model)}\nWrote {out}\n")
-    report = model.test(tests or logs, horizon)
     kind = "held-out logs" if tests else "logs that it was fitted to (hold one out with --test)"
     click.echo(f"RMS angle error in rad, from {len(report.predicted):,} starts in the {kind}:")
     _print_errors(report)

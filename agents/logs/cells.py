@@ -15,7 +15,8 @@ _SPELLINGS = {"°": "deg", "degree": "deg", "degrees": "deg", "μs": "us", "msec
 DAY = 86_400.0
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([.,'\s])\d{3}(?:\1\d{3})*(?:(?!\1)[.,]\d+)?")
 _CLOCK = re.compile(
-    r"(?P<date>.*\d[^:]*?[ T])??(?:(?P<hours>\d+):)?(?P<minutes>\d+):(?P<seconds>[0-6]\d(?:[.,]\d+)?)"
+    r"(?P<date>.*\d[^:]*?[ T])??"
+    r"(?:(?P<hours>\d+):)?(?P<minutes>\d+):(?P<seconds>[0-6]\d(?:[.,]\d+)?)"
     r"\s*(?:(?P<half>[ap])\.?m\.?)?\s*(?:z|utc|gmt)?(?:(?P<zone>[+-]\d\d):?(?P<rest>\d\d)?)?",
     re.IGNORECASE,
 )

@@ -11,6 +11,7 @@ from motorlearn.agents.logs.reading import Log
 from motorlearn.arrays import Array, Indices, Mask
 
 LONGEST_STEP = 0.25  # seconds between rows
+LONGEST = 20_000_000  # steps of dt, in all
 FASTEST = 100.0  # rad/s
 LONGEST_SPIKE = 6  # rows
 LEAST_CUTOFF = 4.0  # Hz
@@ -97,7 +98,7 @@ def choose_cutoff(stretches: list[Stretch]) -> float:
     cutoffs, sizes = [], []
     for stretch in sorted(stretches, key=lambda s: -len(s.time))[:50]:
         time = stretch.time - stretch.time[0]
-        step = max(float(np.median(np.diff(time))), 1e-3)
+        step = max(time[-1] / (len(time) - 1), 1e-3)
         turns = np.diff(_interpolate(time, stretch.angles, np.arange(0, time[-1], step)), axis=0)
         if len(turns) < 8:
             continue
@@ -117,6 +118,8 @@ def choose_cutoff(stretches: list[Stretch]) -> float:
 
 def smooth_all(stretches: list[Stretch], dt: float, cutoff: float) -> list[Motion]:
     """The motion of each stretch that is long enough to filter."""
+    if (steps := sum(s.time[-1] - s.time[0] for s in stretches) / dt) > LONGEST:
+        raise ValueError(f"The logs last {steps:,.0f} steps of dt, and the limit is {LONGEST:,}.")
     return [motion for stretch in stretches if (motion := _resample(stretch, dt, cutoff))]
 
 
@@ -126,10 +129,10 @@ def _resample(stretch: Stretch, dt: float, cutoff: float) -> Motion | None:
     Each torque holds until the next row. A stretch that is too short for the filter gives None.
     """
     time = stretch.time - stretch.time[0]
-    typical = float(np.median(np.diff(time)))
-    each = math.ceil(dt / typical - 0.01)  # grid points in a step
+    typical = time[-1] / (len(time) - 1)
+    each = max(math.ceil(dt / typical - 0.01), 1)  # grid points in a step
     cutoff = min(cutoff, 0.35 / max(typical, dt / each))
-    trim = math.ceil(0.7 / cutoff / dt)  # The filter guesses at the ends.
+    trim = math.ceil(1 / cutoff / dt)  # The filter guesses at the ends.
     steps = int(time[-1] / dt + 1e-6)
     if steps <= 2 * trim or steps * each < 4:
         return None

@@ -6,13 +6,12 @@ import numpy as np
 
 from motorlearn.agents.logs.cleaning import (
     Motion,
-    Windows,
     choose_cutoff,
     smooth_all,
     split,
     windows,
 )
-from motorlearn.agents.logs.identification import Identification, moving, trust
+from motorlearn.agents.logs.identification import Identification, moving, seems_in_degrees, trust
 from motorlearn.agents.logs.model import FittedModel
 from motorlearn.agents.logs.reading import Columns, Source, read_logs
 from motorlearn.agents.models.arm_models import ArmModel, make_arm_model
@@ -114,15 +113,26 @@ def _fit(
     # Long chains have many terms, and long windows many steps.
     most = min(MOST_WINDOWS, 20_000 // length, 1600 // joints)
     long = windows(motions, length, max(length // 4, 1), most)
-    states, torques, next_states, motion = _steps(motions, min(MOST_STEPS, 40_000 // joints**2))
+    states, torques, next_states, places = _steps(motions, min(MOST_STEPS, 40_000 // joints**2))
+    firsts = np.cumsum([0, *lengths])
+    motion = np.searchsorted(firsts, places, side="right") - 1
 
+    if not columns.angle_unit and seems_in_degrees(states, torques, next_states, driven, dt):
+        raise ValueError(
+            "The angles make far more sense as degrees than as radians: give their unit "
+            "(--angle-unit)."
+        )
     rigid = Identification(long, owners[long.motion], len(logs), driven, dt)
     rigid.fit(states, torques, next_states)
     states, next_states = (rigid.corrected(x, owners[motion]) for x in (states, next_states))
     trusted = rigid.trusted(states, torques, next_states)
     weights = trusted * moving(states)
-    learner.fit(states, rigid.drive.deliver(states, torques), next_states, weights)
-    if name == "lagrangian" and not _beats(learner, rigid, long):
+    steps = states, rigid.drive.deliver(states, torques), next_states, weights
+    if name != "lagrangian" or _network_helps(
+        rigid, steps, places, firsts[long.motion] + long.start
+    ):
+        learner.fit(*steps)
+    else:
         learner.restore(rigid.model.to_data())
 
     sound = np.flatnonzero(weights > 0.25 * np.median(weights) + 0.1 * weights.max())
@@ -146,7 +156,7 @@ def _fit(
 
 
 def _steps(motions: list[Motion], most: int) -> tuple[Array, Array, Array, Indices]:
-    """At most this many steps in order, and their motions. Long rests take few of the places."""
+    """At most this many steps in order, few of them at rest, and their places among all."""
     states = np.concatenate([motion.states[:-1] for motion in motions])
     keys = np.random.default_rng(0).exponential(size=len(states)) / moving(states)
     chosen = np.sort(np.argsort(keys)[:most])
@@ -154,17 +164,32 @@ def _steps(motions: list[Motion], most: int) -> tuple[Array, Array, Array, Indic
         states[chosen],
         np.concatenate([motion.torques for motion in motions])[chosen],
         np.concatenate([motion.states[1:] for motion in motions])[chosen],
-        np.repeat(np.arange(len(motions)), [len(motion.torques) for motion in motions])[chosen],
+        chosen,
     )
 
 
-def _beats(learner: ArmModel, rigid: Identification, data: Windows) -> bool:
-    """Whether a residual network halves the error, as it does for a spring or a cable."""
-    first, last = (rigid.corrected(data.states[:, k], rigid.owners) for k in (0, -1))
-    base, scores = moving(data.states).mean(axis=1), []
-    for model in (learner, rigid.model):
-        errors = rigid.drive.simulate(model.dynamics(), first, data.torques)[:, -1] - last
+def _network_helps(
+    rigid: Identification, steps: tuple[Array, ...], places: Indices, starts: Indices
+) -> bool:
+    """Whether a residual network halves the error on motion that it has not seen.
+
+    It does for a spring or a cable. ``places`` and ``starts`` count the steps and the windows'
+    first steps through all the motions, of which every third block is held out.
+    """
+    data, block = rigid.data, max((places[-1] + 1) // 6, 1)
+    seen, ends = places // block % 3 != 1, starts + data.torques.shape[1] - 1
+    unseen = (starts // block % 3 == 1) & (ends // block == starts // block)
+    if not unseen.any():
+        return False
+    full = make_arm_model("lagrangian", rigid.joints, rigid.drive.driven, rigid.model.dt)
+    states, torques, next_states, weights = (x[seen] for x in steps)
+    full.fit(states, torques, next_states, weights)
+    first, last = (rigid.corrected(data.states[:, k], rigid.owners)[unseen] for k in (0, -1))
+    base, scores = moving(data.states).mean(axis=1)[unseen], []
+    for model in (full, rigid.model):
+        errors = rigid.drive.simulate(model.dynamics(), first, data.torques[unseen])[:, -1] - last
         errors = np.nan_to_num(errors[:, : rigid.joints], nan=1e3)
-        weights = base * trust(errors, 0 * errors, base)
-        scores.append(np.average((errors**2).sum(axis=1), weights=weights))
+        scores.append(
+            np.average((errors**2).sum(axis=1), weights=base * trust(errors, 0 * errors, base))
+        )
     return bool(scores[0] < scores[1] / 4)

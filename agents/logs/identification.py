@@ -11,11 +11,11 @@ import numpy as np
 from scipy import linalg
 
 from motorlearn.agents.logs.cleaning import Windows
-from motorlearn.agents.models.arm_kernels import SLIP_SPEED
+from motorlearn.agents.models.arm_kernels import DRY, SLIP_SPEED, VISCOUS
 from motorlearn.agents.models.arm_models import ArmModel
 from motorlearn.agents.models.lagrangian import Lagrangian
 from motorlearn.agents.planning.dynamics import Dynamics, encode
-from motorlearn.arrays import Array, Indices
+from motorlearn.arrays import Array, Indices, Mask
 
 LEAST_WINDOWS = 12  # from one log, to find its encoders' zeros
 _INDEPENDENT = 0.125  # Windows overlap, and errors last: each counts as this much of a measurement.
@@ -31,6 +31,10 @@ class RigidBody(Lagrangian):
     @weights.setter
     def weights(self, weights: Array) -> None:
         self._weights = weights
+
+    @property
+    def is_friction(self) -> Mask:
+        return np.isin(self._terms[:, 0], (VISCOUS, DRY))
 
     def slopes(self, X: Array) -> Array:
         """The accelerations' derivatives by the weights, (rows, joints, terms)."""
@@ -76,11 +80,26 @@ def moving(states: Array) -> Array:
 
 
 def trust(errors: Array, sizes: Array, weights: Array) -> Array:
-    """From 1 for a usual error to near 0 for a push. Errors small beside ``sizes`` are all usual."""
+    """From 1 for a usual error to near 0 for a push. Those small beside ``sizes`` are usual."""
     usual = 1.5 * np.quantile(np.abs(errors), 0.5, axis=0, weights=weights, method="inverted_cdf")
     scale = usual**2 + 0.02**2 * (sizes**2 + np.mean(sizes**2)) + 1e-24
     share: Array = 1 / (1 + (errors**2 / scale).mean(axis=1) / 6) ** 2
     return share
+
+
+def seems_in_degrees(
+    states: Array, torques: Array, next_states: Array, driven: tuple[int, ...], dt: float
+) -> bool:
+    """Whether angles that seem to turn round and round fit a rigid body far better as degrees."""
+    joints, misses = states.shape[1] // 2, []
+    if np.ptp(states[:, :joints], axis=0).max() < 2 * np.pi:
+        return False
+    for unit in (1.0, np.pi / 180):
+        model = ArmModel(RigidBody(joints, driven), joints, dt)
+        model.fit(unit * states, torques, unit * next_states, moving(states), tune=False)
+        predicted = model.dynamics().simulate(unit * states, torques[:, None])[:, 1] / unit
+        misses.append(np.median(np.abs(predicted - next_states)[:, joints:]))
+    return bool(misses[1] < 0.5 * misses[0])
 
 
 class Identification:
@@ -113,6 +132,7 @@ class Identification:
         base = moving(states).mean(axis=1)
         coasting = states[:, 0, self.joints :] * self.model.dt * self.data.torques.shape[1]
         sizes = states[:, -1, : self.joints] - states[:, 0, : self.joints] - coasting
+        self._assign(self._parameters())
         errors, path = self._predict()
         for _ in range(8):
             weights = base * trust(errors, sizes, base)
@@ -150,7 +170,8 @@ class Identification:
 
     def _assign(self, parameters: Array) -> None:
         ends = np.cumsum([len(self.body.weights), len(self.drive.losses)])
-        self.body.weights, losses, offsets = np.split(parameters, ends)
+        weights, losses, offsets = np.split(parameters, ends)
+        self.body.weights = np.where(self.body.is_friction, np.maximum(weights, 0), weights)
         self.drive = self.drive._replace(losses=np.clip(losses, 0, 0.5))
         self.offsets[self._shifted] = offsets.reshape(-1, self.joints)
 
@@ -195,7 +216,9 @@ class Identification:
         variances, mean = start**2 + 10 * unit, np.zeros(len(start))
         variances[len(self.body.weights) : first] = 0.1**2
         variances[first:] = 0.03**2
-        for _ in range(30):
+        friction = np.arange(len(start)) < first
+        friction[: len(self.body.weights)] = self.body.is_friction
+        for round_ in range(30):
             live = variances > 0
             prior = np.sqrt(variances[live])
             precision = gram[np.ix_(live, live)] * np.outer(prior, prior)
@@ -204,7 +227,11 @@ class Identification:
             mean[:], determined = 0, np.zeros(len(start))
             mean[live] = prior * (inverse @ (prior * moments[live]))
             determined[live] = 1 - inverse.diagonal()
-            variances = np.where(determined > 1e-3, mean**2 / np.maximum(determined, 1e-3), 0)
+            # In the end a term other than friction must stand two standard errors from 0.
+            needed = np.where(friction, 1e-3, np.clip((round_ - 15) / 12, 1e-3, 0.75))
+            variances = np.where(determined > needed, mean**2 / np.maximum(determined, 1e-3), 0)
+            if round_ >= 5:  # Friction never adds energy.
+                variances[friction & (mean < 0)] = 0
             if len(self._shifted):
                 between = mean[first:].reshape(-1, self.joints).var(axis=0, ddof=1)
                 variances[first:] = np.tile(np.minimum(between, 0.1**2), len(self._shifted))

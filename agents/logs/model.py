@@ -59,7 +59,7 @@ class FittedModel:
         return _from_data, (self._to_data(),)
 
     def simulate(self, state: ArrayLike, torques: ArrayLike) -> Array:
-        """The states (steps + 1, states) under ``torques`` (steps, driven joints), each held ``dt``.
+        """The states (steps + 1, states) under ``torques`` (steps, driven), each held ``dt``.
 
         With a leading axis on both arguments, it simulates a batch.
         """

@@ -22,6 +22,7 @@ Source: TypeAlias = Any
 MAX_BYTES = 2**30
 HEADER_WITHIN = 1000  # lines
 _CHUNK = 20_000
+_CLOCK = "clock times"  # the label of a column that has been read as seconds
 
 
 @dataclass(frozen=True)
@@ -76,7 +77,7 @@ def _read_log(source: Source, columns: Columns, place: int) -> Log:
     if len(table) < 2:
         raise ValueError(f"{name} has {len(table)} rows of data, which is too few.")
     joints = len(columns.angles)
-    time_unit = labels[0] if labels[0] == "s" else columns.time_unit
+    time_unit = "s" if labels[0] == _CLOCK else columns.time_unit
     # Whole microseconds, so that the clock's origin and format make no difference.
     time = (table[:, 0] - table[0, 0]) * TIME_UNITS[
         time_unit or unit_in(labels[0], TIME_UNITS) or "s"
@@ -128,7 +129,7 @@ def _read_table(source: Any, columns: Columns, name: str) -> tuple[Array, Indice
     labels, parts = [str(label) for label in frame.columns], []
     for label, (_, cells) in zip(labels, frame.items(), strict=True):
         if cells.dtype.kind in "mM" and not parts:
-            cells, labels[0] = (cells - cells.min()).dt.total_seconds(), "s"
+            cells, labels[0] = (cells - cells.min()).dt.total_seconds(), _CLOCK
         values = pd.to_numeric(cells, errors="coerce").to_numpy(dtype=float, na_value=np.nan)
         if (bad := np.flatnonzero(~np.isfinite(values))).size:
             cause = f"holds {str(cells.iloc[bad[0]])[:40]!r}, which is not a number"
@@ -162,7 +163,7 @@ def _read_file(path: Path, columns: Columns) -> tuple[Array, Indices, list[str]]
         labels = first.pop(0)[1:]  # a row of units
     readers: list[Callable[[Sequence[str]], Array]] = [Numbers()] * len(places)
     if first and ":" in first[0][1]:
-        readers[0], labels[0] = Clock(), "s"
+        readers[0], labels[0] = Clock(), _CLOCK
     rows, blocks = chain(first, rows), [np.empty((0, 1 + len(places)))]
     while chunk := list(islice(rows, _CHUNK)):
         numbers, *cells = zip(*chunk, strict=True)

@@ -1,0 +1,99 @@
+"""Fitting models to simulated robot logs: accuracy through faults, and a million rows."""
+
+import tempfile
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from motorlearn.agents.logs.fitting import fit_model
+from motorlearn.agents.logs.model import FittedModel
+from motorlearn.agents.models.arm_models import MODELS
+from motorlearn.arrays import Array
+from motorlearn.kernel import jit
+from motorlearn.scripts.benchmarks.measure import Row, cpu_seconds, peak_mb
+
+STEP = 0.002
+fit = partial(fit_model, angles="q1,q2", torques="u1,u2")
+
+
+@jit()
+def _swing(state: Array, torques: Array) -> Array:
+    """A small hanging double pendulum with viscous and dry friction, by the midpoint rule."""
+    states, x, at = np.empty((len(torques), 4)), state.copy(), state.copy()
+    for k in range(len(torques)):
+        for stage in range(2):
+            q1, q2, v1, v2 = at[0], at[1], at[2], at[3]
+            c, s, outer = 0.04 * np.cos(q2), 0.04 * np.sin(q2), 1.5 * np.sin(q1 + q2)
+            a = torques[k, 0] - 2.5 * np.sin(q1) - outer + s * v2 * (2 * v1 + v2)
+            b = torques[k, 1] - outer - s * v1 * v1
+            a -= 0.05 * v1 + 0.08 * np.tanh(v1 / 0.05)
+            b -= 0.03 * v2 + 0.05 * np.tanh(v2 / 0.05)
+            m11, m12, m22 = 0.16 + 2 * c, 0.05 + c, 0.06
+            det = m11 * m22 - m12 * m12
+            rates = v1, v2, (m22 * a - m12 * b) / det, (m11 * b - m12 * a) / det
+            for i in range(4):
+                at[i] = x[i] + STEP * (0.5 + 0.5 * stage) * rates[i]
+        for i in range(4):
+            states[k, i] = x[i]
+            x[i] = at[i]
+    return states
+
+
+def _torques(rng: np.random.Generator, rows: int) -> Array:
+    waves = np.arange(rows)[:, None] * STEP
+    hertz, phases = rng.uniform(0.1, 2.5, (2, 8, 2))
+    return np.asarray(
+        sum(0.25 * np.sin(2 * np.pi * (f * waves + p)) for f, p in zip(hertz, phases, strict=True))
+    )
+
+
+def make_log(seed: int, rows: int, faults: bool) -> pd.DataFrame:
+    """A log from 14-bit encoders. Faults are pushes, spikes, lost rows, a gap and wrapping."""
+    rng = np.random.default_rng(seed)
+    torques, pushes = _torques(rng, rows), np.zeros((rows, 2))
+    for start in rng.integers(rows, size=rows // 2000 * faults):
+        pushes[start : start + 150] = rng.normal(0, 1.5, 2)
+    tick = 2 * np.pi / 2**14
+    angles = np.round(_swing(np.zeros(4), torques + pushes)[:, :2] / tick) * tick
+    table = np.column_stack(
+        [np.arange(rows) * STEP, angles, torques + rng.normal(0, 0.03, (rows, 2))]
+    )
+    if faults:
+        spiked = rng.integers(rows, size=rows // 200)
+        table[spiked, rng.integers(1, 5, len(spiked))] += rng.normal(0, 20, len(spiked))
+        table[:, 1:3] %= 2 * np.pi
+        kept = rng.random(rows) > 0.2
+        kept[rows // 2 : rows // 2 + 200] = False
+        table = table[kept]
+    return pd.DataFrame(table, columns=["time", "q1", "q2", "u1", "u2"])
+
+
+def true_errors(model: FittedModel) -> tuple[float, float]:
+    """The RMS angle error after 0.2 s on an unseen exact run, and that of constant speed."""
+    held = _torques(np.random.default_rng(999), 10_005)[::5]
+    states = _swing(np.zeros(4), np.repeat(held, 5, axis=0))[::5]
+    starts, ends = states[:-20:20], states[20::20, :2]
+    predicted = model.simulate(starts, held[:-1].reshape(-1, 20, 2))[:, -1, :2]
+    ours, coasting = (
+        float(np.sqrt(np.mean((angles - ends) ** 2)))
+        for angles in (predicted, starts[:, :2] + 0.2 * starts[:, 2:])
+    )
+    return ours, coasting
+
+
+def run(quick: bool) -> Iterator[Row]:
+    for name in MODELS[-1:] if quick else MODELS:
+        for faults in (False, True):
+            logs = [make_log(seed, 10_000, faults) for seed in range(11, 12 if quick else 16)]
+            ours, peer = np.median([true_errors(fit(log, model=name)) for log in logs], axis=0)
+            job = f"{name}, 20 s {'with faults' if faults else 'clean'}: error after 0.2 s"
+            yield Row(job, ours, "rad", "constant speed", peer)
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "log.csv")
+        for rows in (20_000,) if quick else (100_000, 1_000_000):
+            make_log(21, rows * 5 // 4 + 2000, True)[:rows].to_csv(path, index=False)
+            once = partial(fit, path)
+            yield Row(f"Fit {rows:,} rows of CSV", cpu_seconds(once, 1), "s", peak_mb=peak_mb(once))

@@ -1,0 +1,108 @@
+"""A fitted model in use: simulating, testing, the environment, agents and the command."""
+
+import copy
+
+import gymnasium as gym
+import numpy as np
+import pytest
+from click.testing import CliRunner
+from gymnasium.utils.env_checker import check_env
+
+import motorlearn
+from motorlearn.scripts.cli import main
+
+
+def test_simulate_takes_one_run_or_a_batch(model):
+    starts, torques = np.array([[0.1, 0], [1, 2]]), np.ones((2, 5, 1))
+    batch = model.simulate(starts, torques)
+    assert batch.shape == (2, 6, 2)
+    np.testing.assert_array_equal(batch[:, 0], starts)
+    np.testing.assert_array_equal(model.simulate([1, 2], [1] * 5), batch[1])
+    np.testing.assert_array_equal(model.simulate([1, 2], []), [[1, 2]])
+    for state, bad in (
+        ([1], [1]),
+        ([1, 2], np.ones((5, 2))),
+        ([1, 2], [np.nan]),
+        (starts, torques[:1]),
+    ):
+        with pytest.raises(ValueError, match=r"state|torques"):
+            model.simulate(state, bad)
+
+
+def test_the_report_shows_a_wrong_model(model, pendulum):
+    held_out = pendulum.log(5, 4)
+    right, wrong = model.test(held_out, 0.3), model.test(held_out.eval("u = u + 1"), 0.3)
+    assert (
+        right.errors.shape == (31, 1)
+        and right.error < 0.002 < 0.1 < right.constant_speed_errors[-1, 0]
+    )
+    assert wrong.error == pytest.approx(0.5 * (1 / 0.2) * 0.3**2, rel=0.2)
+    with pytest.raises(ValueError, match="long enough"):
+        model.test(held_out, 10)
+
+
+def test_the_environment_follows_the_model(model):
+    env = model.make_env(start=[0.5, 0], goal=1, horizon=3, torque_limits=2)
+    check_env(env, skip_render_check=True)
+    env.reset()
+    twin, expected = copy.deepcopy(env), model.simulate([0.5, 0], [2, 2, 2])
+    for step in (1, 2, 3):
+        observation, reward, terminated, _, _ = env.step([7])
+        angle, speed = expected[step]
+        np.testing.assert_array_equal(observation, [angle, speed, step / 3])
+        np.testing.assert_array_equal(twin.step([1])[0], observation)
+        assert reward == pytest.approx(-0.01 * ((angle - 1) ** 2 + 0.01 * speed**2 + 0.01))
+        assert terminated == (step == 3)
+    with pytest.raises(gym.error.ResetNeeded):
+        env.step([0])
+    assert env.reset(options={"state": [1, 2]})[0].tolist() == [1, 2, 0]
+    with pytest.raises(ValueError, match="action"):
+        env.step([np.nan])
+    with pytest.raises(ValueError, match="reset option"):
+        env.reset(options={"stat": [0, 0]})
+
+
+def test_a_model_starts_an_agent_off(model, tmp_path):
+    model.save(tmp_path / "rig.npz")
+    env = model.make_env(goal=0.5, horizon=60)
+    agent = motorlearn.make_agent("lagrangian", env, seed=0, model=tmp_path / "rig.npz")
+    idle = -60 * 0.01 * 0.5**2
+    assert motorlearn.evaluate(agent, env, episodes=1).mean_return > 0.6 * idle
+    assert agent.num_timesteps == 0
+
+
+@pytest.fixture
+def command(log, pendulum, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    log.to_csv("a.csv")
+    pendulum.log(5, 3).to_csv("$b_$.csv")
+    return lambda line: CliRunner().invoke(main, f"fit a.csv --angles q --torques u {line}".split())
+
+
+def test_the_command_writes_a_model_a_report_and_a_plot(command, model, tmp_path):
+    result = command("--test $b_$.csv --out out/rig.npz")
+    assert result.exit_code == 0, result.output
+    assert "held-out" in result.output and f"{model.test('$b_$.csv').error:#.3g}" in result.output
+    assert (tmp_path / "out/rig.png").read_bytes().startswith(b"\x89PNG")
+    loaded = motorlearn.load_model("out/rig.npz")
+    np.testing.assert_array_equal(*(m.simulate([1, 0], np.ones(9)) for m in (loaded, model)))
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("--out old.npz", "pass --overwrite"),
+        ("--out a.csv --overwrite", "one of the logs"),
+        ("--out new.png", "cannot both be"),
+        ("--out new.npz --test a.csv", "not held out"),
+        ("--out new.npz --time t", "a.csv, row 1: there is no column 't'"),
+        ("--out old.npz --overwrite --test old.npz", "one of the logs"),
+        ("--out new.npz --test old.npz", "old.npz: none of the first"),
+    ],
+)
+def test_the_command_refuses_in_one_line_and_changes_nothing(command, tmp_path, line, message):
+    (tmp_path / "old.npz").write_text("earlier work")
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    result = command(line)
+    assert result.exit_code == 1 and message in result.output and result.output.count("\n") == 1
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
