@@ -114,7 +114,7 @@ class Optimizer:
                 with one_thread():
                     best, estimate = self._strategy.recommend(history)
             x, value = self._xs[best].copy(), float(self._values[best])
-        return OptimizeResult(
+        result = OptimizeResult(
             x=x,
             fun=value,
             estimate=estimate,
@@ -130,6 +130,9 @@ class Optimizer:
             funs=self._values.copy(),
             kinds=np.array(self._kinds, dtype=str),
         )
+        if isinstance(self._strategy, Sequential):
+            result.prediction_errors = np.array(self._strategy.errors)
+        return result
 
     def save(self, path: PathLike) -> None:
         """Write the search to a file, from which it carries on exactly as it would have."""

@@ -8,13 +8,14 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.spatial.distance import cdist
 
-from motorlearn.agents.search.strategy import History, Suggestion
+from motorlearn.agents.search.strategy import History, Suggestion, spread_out
 from motorlearn.arrays import Array, Data
 
 if TYPE_CHECKING:
     from motorlearn.agents.models.hyperbf import HyperBF
 
 MEMORY, GAIN, FLOOR = 0.9, 0.1, 0.1  # a, b and c of eq. 3.4; c serves eq. 3.2 as well
+WIDTH = 1.5  # 1/k of eq. 2.12, which the thesis leaves open
 MAX_CENTRES = 200
 CANDIDATES = 200
 
@@ -33,7 +34,7 @@ class Sequential:
         if network is not None and rng.uniform() < 1 - self.errors[-1]:  # eq. 3.5
             point = _lowest(network, history, rng)
         # A network that points to a failure or a known value would do so for ever.
-        if point is None or cdist([point], history.points).min() < 1e-9:
+        if point is None or not _is_new(point, history.points):
             values = history.values if self.value_based else None
             point, kind = explore(history.points, rng, values), "explore"
         if network is not None:
@@ -64,18 +65,24 @@ def explore(points: Array, rng: np.random.Generator, values: Array | None = None
     With ``values``, each point repels in proportion to its value, so low ground is tried more.
     """
     count, inputs = points.shape
-    width = 0.5 * (count + 1) ** (-1 / inputs)  # σ: half the spacing of an even grid
+    width = (count + 1) ** (-1 / inputs) / 3  # σ: a third of the spacing of an even grid
     heights = np.ones(count)
     if values is not None and (finite := values[np.isfinite(values)]).size and np.ptp(finite):
         heights = values.clip(max=finite.max()) - min(finite.min(), 0)
-        heights /= np.median(heights[heights > 0])
+        # A point that did not repel at all would be chosen again and again.
+        heights = (heights / np.median(heights[heights > 0])).clip(0.02, 50)
 
     def crowding(places: Array) -> Array:
         walls = np.exp(-((places / width) ** 2)) + np.exp(-(((1 - places) / width) ** 2))
         total: Array = np.exp(-cdist(places, points, "sqeuclidean") / width**2) @ heights
         return total + walls.sum(1)
 
-    return _polish(crowding, rng.uniform(size=(CANDIDATES, inputs)))
+    point = _polish(crowding, rng.uniform(size=(CANDIDATES, inputs)))
+    return point if _is_new(point, points) else spread_out(points, rng)
+
+
+def _is_new(point: Array, points: Array) -> bool:
+    return bool(cdist([point], points).min(initial=np.inf) > 1e-6)
 
 
 def _fit_network(history: History, rng: np.random.Generator) -> "HyperBF | None":
@@ -89,7 +96,7 @@ def _fit_network(history: History, rng: np.random.Generator) -> "HyperBF | None"
     centres = rng.uniform(size=(min(len(values) // 2, MAX_CENTRES), points.shape[1]))
     # The thesis takes the minimum to be small and positive, so negative values are raised.
     weights = 1 / ((values - min(values.min(), 0)) ** 2 + FLOOR**2)
-    network = HyperBF(centres, method="derivative", degree=0, max_iter=2)
+    network = HyperBF(centres, method="derivative", width=WIDTH, degree=0, max_iter=2)
     return network.fit(points, values, weights)
 
 

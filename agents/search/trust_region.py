@@ -150,7 +150,7 @@ class TrustRegion:
 
 
 def _view(history: History, centre: int, settings: dict[str, Array], start: int) -> View | None:
-    """The surrogate around ``centre``, or with noise around its best neighbour from ``start`` on."""
+    """The surrogate around ``centre`` or, with noise, its best neighbour from ``start`` on."""
     view = _fit(history, centre, settings)
     if view and history.noisy:
         mean, _ = view.model.predict(view.model.offsets)

@@ -130,8 +130,8 @@ COBYQA: dict[str, Solver] = {
 BFGS: Solver = partial(restarted, method="BFGS")
 
 
-class _Over(Exception):
-    """The target or the budget has been reached."""
+class _Over(BaseException):
+    """The target or the budget has been reached. Solvers must not take it for a failed call."""
 
 
 def evaluations(solver: Solver, problem: Problem, seed: int, shift: bool = True) -> float:
