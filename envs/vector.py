@@ -119,7 +119,9 @@ class MotorVectorEnv(VectorEnv[Array, Any, Any]):
     def step(self, actions: Any) -> tuple[Array, Array, Mask, Mask, Data]:
         if self._refusal:
             raise ResetNeeded(self._refusal)
-        numbers = as_floats("The actions", actions)
+        # The usual float32 batch is converted later, each part by the thread that steps it.
+        usual = type(actions) is np.ndarray and actions.dtype == np.float32
+        numbers = actions if usual else as_floats("The actions", actions)
         if numbers.shape != self._actions_shape:
             raise ValueError(
                 f"The actions must have the shape {self._actions_shape}, not {numbers.shape}."
@@ -185,7 +187,7 @@ class MotorVectorEnv(VectorEnv[Array, Any, Any]):
         self, states: Records, actions: Array, observations: Array, rewards: Array
     ) -> tuple[int, Mask]:
         single, flags = self.prototype, np.empty((len(FLAGS), len(states)), dtype=np.bool_)
-        scratch = np.empty(1, SCRATCH)
+        actions, scratch = np.ascontiguousarray(actions, dtype=np.float64), np.empty(1, SCRATCH)
         ended = type(single).kernel(
             single.parameters, states, actions, observations, rewards, flags, scratch, self._limit
         )

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from motorlearn.agents.archive import read_archive, write_archive
 from motorlearn.agents.world import Env
 from motorlearn.arrays import Array, Data
+from motorlearn.envs.single import MotorEnv
 from motorlearn.files import PathLike
 
 if TYPE_CHECKING:
@@ -89,7 +90,7 @@ class _Take:
     def __init__(self, env: Env, seed: int | None, options: Data | None) -> None:
         base = env.unwrapped
         self.environment = _recipe(base)
-        self.ours = self.environment is not None and hasattr(base, "snapshot")
+        self.ours = self.environment is not None and isinstance(base, MotorEnv)
         self.filmed = not self.ours and env.render_mode == "rgb_array"
         self.fps = float(env.metadata.get("render_fps") or _DEFAULT_FPS)
         generator = None if self.ours or seed is not None else copy.deepcopy(base.np_random)

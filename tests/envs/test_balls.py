@@ -77,15 +77,63 @@ def test_a_range_of_distances_is_drawn_at_each_reset():
     assert env.hit_probability(action, 5) == pytest.approx(0.601, abs=1e-3)
 
 
-@pytest.mark.parametrize(("slope", "mean"), [(0, 4.76), (-2, 13.7)])
-def test_open_loop_profiles_earn_their_stated_returns(slope, mean):
+PERIOD, STROKE = 2 * np.sqrt(2 / G), 0.4 / 1.9
+CONSTANT = np.full(20, STROKE / PERIOD)
+SLOPED = CONSTANT - 2 * (np.arange(20) - 9.5) * PERIOD / 20
+# From a cross-entropy search over all 20 velocities, on other seeds.
+SEARCHED = np.r_[-60, 118, 123, 115, 120, 110, 96, 79, 66, 45, 24, 3, -16, -31, -58, -71] / 100
+SEARCHED = np.r_[SEARCHED, -0.96, -1.09, -1.17, -0.64]
+
+
+def simulate(velocities, height, release):
+    """An episode's return by the rules, with the ball as a parabola in the room's frame."""
+    dt, since, speed, total, last_hit = PERIOD / 20, release * PERIOD / 20, 0.0, 0.0, None
+    for step in range(release, 400):
+        (cycle, tick), now = divmod(step, 20), step * dt
+        racquet, velocity = -STROKE / 2 + velocities[:tick].sum() * dt, velocities[tick]
+        if tick == 0 or step == release:
+            below = height + (speed - G * (now - since) / 2) * (now - since) < racquet
+            if below or last_hit not in (None, cycle - 1):
+                return total
+        while True:
+            gap = height - racquet - velocity * (since - now)
+            flight = (speed - velocity + np.sqrt((speed - velocity) ** 2 + 2 * G * gap)) / G
+            if since + flight >= now + dt:
+                break
+            if last_hit == cycle:
+                return total
+            since, last_hit = since + flight, cycle
+            height = racquet + velocity * (since - now)
+            speed = -0.9 * (speed - G * flight) + 1.9 * velocity
+            total += 1 - 4 * (since / PERIOD - cycle - 0.5) ** 2
+    return total
+
+
+@pytest.mark.parametrize("velocities", [CONSTANT, SLOPED])
+def test_each_drop_matches_a_second_implementation(velocities):
+    env = gym.make(RACQUET)
+    for seed in range(100):
+        height, total = env.reset(seed=seed)[0][2], 0.0
+        release = int(env.unwrapped.snapshot()["release_step"])
+        for step in range(400):
+            _, reward, terminated, *_ = env.step([velocities[step % 20] / 2.5])
+            total += reward
+            if terminated:
+                break
+        assert total == pytest.approx(simulate(velocities, height, release), abs=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("velocities", "mean"), [(CONSTANT, 4.76), (SLOPED, 13.7), (SEARCHED, 14.96)]
+)
+def test_open_loop_profiles_earn_their_stated_returns(velocities, mean):
     count = 20_000
     envs = gym.make_vec(RACQUET, count, observe_ball=False)
     task, playing, returns = envs.task, np.ones(count, dtype=bool), np.zeros(count)
     assert (20 * task.dt, task.stroke) == pytest.approx((0.903, 0.2105), abs=1e-4)
     assert envs.reset(seed=0)[0].shape == (count, 2)
     for step in range(400):
-        velocity = task.stroke / (20 * task.dt) + slope * (step % 20 - 9.5) * task.dt
+        velocity = velocities[step % 20]
         _, rewards, terminated, truncated, _ = envs.step(np.full((count, 1), velocity / 2.5))
         returns += rewards * playing
         playing &= ~terminated
