@@ -141,7 +141,7 @@ class ArmAgent(ArmController):
             self._review(trial)
         elif grown and self.settings.within_trials and doubtful:
             self._refit(tune=True)
-            step = len(trial.torques)
+            step = trial.course.step if trial.course else min(len(trial.torques), self._last_step)
             problem = self._problem(transition.next_observation, step, after)
             guess = trial.course.plan if trial.course else self._rest(problem)
             trial.course = Course(self.planner.solve(problem, guess, 20), step, joints)

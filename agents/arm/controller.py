@@ -11,7 +11,7 @@ from motorlearn.agents.arm.disturbance import Reserve, is_noisy, shaken
 from motorlearn.agents.arm.layout import ArmLayout
 from motorlearn.agents.arm.trial import Course, Trial
 from motorlearn.agents.planning.catalogue import make_feedback, make_planner
-from motorlearn.agents.planning.cost import LeastSquares
+from motorlearn.agents.planning.cost import Cost, LeastSquares, Settling
 from motorlearn.agents.planning.dynamics import Dynamics
 from motorlearn.agents.planning.problem import Guess, Plan, Problem
 from motorlearn.agents.planning.restarts import restart
@@ -64,6 +64,9 @@ class ArmController(StepwiseAgent):
         self.intent: Intent | None = None
         self._sketch: Intent | None = None  # spares `predict` a search each time there is no intent
         self.disturbed = False
+        # With no deadline, the last third of the plan stays ahead of the arm for ever.
+        horizon = self.layout.task.horizon
+        self._last_step = horizon - 1 if self.layout.has_clock else horizon * 2 // 3
         self._step_cost = 0.0  # of the first step, which gives the scale of the objective
 
     @property
@@ -94,10 +97,9 @@ class ArmController(StepwiseAgent):
         plan = course.plan
         problem = self._problem(observation, course.step, plan.states[0])
         torque, plan = self.feedback.act(problem, plan, warm)
-        # With no deadline, the last third of the plan stays ahead of the arm for ever.
-        shortest = 1 if layout.has_clock else max(layout.task.horizon // 3, 1)
-        plan = plan.after(1) if len(plan.controls) > shortest else plan
-        return torque, Course(plan, course.step + 1, layout.joints)
+        if course.step >= self._last_step:
+            return torque, Course(plan, course.step, layout.joints)
+        return torque, Course(plan.after(1), course.step + 1, layout.joints)
 
     def _join(self, observation: Array) -> Course:
         """A course from the present step, for an observation that comes with no history."""
@@ -109,7 +111,7 @@ class ArmController(StepwiseAgent):
             self._sketch = None if step else Intent(plan, problem.context)
             return Course(plan, step or 0, layout.joints)
         if step is None:  # The nearest point of the plan stands in for a clock.
-            states = intent.plan.states[: layout.task.horizon * 2 // 3 + 1]
+            states = intent.plan.states[: self._last_step + 1]
             gaps = np.array([layout.state(observation, state) - state for state in states])
             gaps[:, layout.joints :] *= 0.2
             step = int((gaps**2).sum(axis=1).argmin())
@@ -126,11 +128,13 @@ class ArmController(StepwiseAgent):
         objective = layout.task.objective
         if self._careful:
             objective = Reserve(objective, layout.limits, self._step_cost)
-        cost = LeastSquares(objective)
+        cost: Cost = LeastSquares(objective)
+        if not layout.has_clock:
+            cost = Settling(cost, layout.task.horizon - 1, layout.task.horizon)
         return Problem(dynamics, cost, start, -layout.limits, layout.limits, step, context)
 
     def _notice_disturbances(self, trial: Trial) -> None:
-        """Look in a finished trial for a new start, or for steps that the dynamics don't explain."""
+        """Look in a finished trial for a new start, or steps that the dynamics don't explain."""
         assert self.dynamics is not None
         states, torques, intent = np.array(trial.states), np.array(trial.torques), self.intent
         varied = intent is not None and not np.array_equal(states[0], intent.plan.states[0])
@@ -148,19 +152,18 @@ class ArmController(StepwiseAgent):
         # With every joint driven and torque to spare, there is no better optimum to look for.
         spare = math.isfinite(best.cost) and (np.abs(best.controls) < layout.limits).mean() > 0.9
         if not (spare and len(layout.limits) == layout.joints):
-            near, settle = best.controls if known else None, not layout.has_clock
-            found = restart(problem, planner, len(rest), restarts, rng, settle=settle, near=near)
+            near = best.controls if known else None
+            found = restart(problem, planner, len(rest), restarts, rng, near)
             plans += [planner.solve(problem, guess, SOLVE_ITERATIONS // 2) for guess in found]
         plans.sort(key=lambda plan: plan.cost)
         plans[0] = planner.solve(problem, plans[0])
         if self._careful:
-            plans = sorted((shaken(problem, plan, rng) for plan in plans), key=lambda p: p.cost)
-        return plans
+            plans = [shaken(problem, layout.task.objective, plan, rng) for plan in plans]
+        return sorted(plans, key=lambda plan: plan.cost)
 
     def _rest(self, problem: Problem) -> Array:
-        """Idle torques from the problem's start to the deadline, or for a whole horizon."""
-        layout = self.layout
-        steps = layout.task.horizon - (problem.first_step if layout.has_clock else 0)
+        """Idle torques from the problem's start to the horizon."""
+        steps = self.layout.task.horizon - problem.first_step
         return np.tile(self._idle(problem.start), (steps, 1))
 
     def _adopt(self, problem: Problem, plan: Plan) -> None:

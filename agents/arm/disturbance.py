@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from motorlearn.agents.planning.cost import LeastSquares
 from motorlearn.agents.planning.dynamics import Dynamics
 from motorlearn.agents.planning.problem import Plan, Problem
 from motorlearn.arrays import Array
@@ -20,11 +21,15 @@ def is_noisy(dynamics: Dynamics, states: Array, torques: Array, limits: Array) -
     return bool(np.median(missed) > np.median(moved))
 
 
-def shaken(problem: Problem, plan: Plan, rng: np.random.Generator) -> Plan:
-    """The plan with its mean cost under its own feedback, when 2% of torque noise is added."""
+def shaken(problem: Problem, objective: Objective, plan: Plan, rng: np.random.Generator) -> Plan:
+    """The plan, costed halfway to what its own gains achieve with 2% of torque noise.
+
+    Replanning recovers from more than the gains do, so the truth lies between the two.
+    """
+    problem = replace(problem, cost=LeastSquares(objective))
     noises = rng.normal(0, 0.02 * problem.upper, (12, *plan.controls.shape))
     runs = (problem.follow(plan.controls + noise, plan.states, plan.gains) for noise in noises)
-    return replace(plan, cost=float(np.mean([problem.total(*run) for run in runs])))
+    return replace(plan, cost=(plan.cost + sum(problem.total(*run) for run in runs) / 12) / 2)
 
 
 @dataclass(frozen=True)

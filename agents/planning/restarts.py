@@ -1,20 +1,19 @@
 """Escaping poor local optima: screened random restarts, homotopy and successive halving."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from motorlearn.agents.planning.cost import Settling
 from motorlearn.agents.planning.lqr import lqr_gains
-from motorlearn.agents.planning.problem import Guess, Plan, Planner, Problem
+from motorlearn.agents.planning.problem import Plan, Planner, Problem
 from motorlearn.arrays import Array
 
 SCREENED = 12  # random sequences that are tried for each restart
-# Each stage is (iterations, weight of the last step, share of the plans that go on).
-_DEADLINE = ((15, 1.0, 0.7), (20, 1.0, 0.5), (30, 1.0, 0.5), (50, 1.0, 0.6))
-_SETTLE = ((15, 3.0, 0.8), (15, 30.0, 0.7), (20, 3e2, 0.7), (20, 3e3, 0.7), (25, 3e4, 0.7))
+# Each stage is (iterations, weight of the last step, share of the plans that enter it).
+_DEADLINE = ((15, 1.0, 1.0), (20, 1.0, 0.7), (30, 1.0, 0.5), (50, 1.0, 0.5))
+_SETTLE = ((15, 3.0, 1.0), (15, 30.0, 0.8), (20, 3e2, 0.7), (20, 3e3, 0.7), (25, 3e4, 0.7))
 
 
 def restart(
@@ -23,36 +22,51 @@ def restart(
     horizon: int,
     count: int,
     rng: np.random.Generator,
-    *,
-    settle: bool = False,
     near: Array | None = None,
 ) -> list[Plan]:
     """The survivors of ``count`` random starts, as guesses for a last solve.
 
-    A task that goes on for ever is best done by reaching some state and staying there. With
-    ``settle``, each start aims at a shorter horizon whose last step weighs more and more, and is
-    then held where it ends. With ``near``, a third of the starts vary those controls.
+    With ``near``, a third of the starts vary those controls. A ``Settling`` cost is best met by
+    reaching some state early and staying there. So each start then aims at a shorter horizon,
+    whose last step weighs more and more, and is held where it ends.
     """
+    running = problem.cost.cost if isinstance(problem.cost, Settling) else None
+
+    def staged(steps: int, weight: float) -> Problem:
+        if running is None:
+            return problem
+        return replace(problem, cost=Settling(running, problem.first_step + steps - 1, weight))
+
     starts = []
     for number in range(count):
-        steps = max(round(horizon * rng.uniform(0.35, 0.7)), 1) if settle else horizon
+        steps = horizon if running is None else math.ceil(horizon * rng.uniform(0.35, 0.7))
         tries = smooth_controls(problem, steps, SCREENED, rng)
         if near is not None and number % 3 == 0:
             tries = _crossed(near[:steps], tries, rng)
-        screen = replace(problem, cost=_settling(problem, steps, 30.0 if settle else 1.0))
-        starts.append(tries[screen.totals(tries).argmin()])
+        starts.append(tries[staged(steps, 30.0).totals(tries).argmin()])
 
-    guesses: Sequence[Guess] = starts
-    plans: list[Plan] = []
-    for iterations, weight, share in _SETTLE if settle else _DEADLINE:
-        plans = []
-        for guess in guesses:
-            steps = len(guess.controls if isinstance(guess, Plan) else guess)
-            stage = replace(problem, cost=_settling(problem, steps, weight)) if settle else problem
-            plans.append(planner.solve(stage, guess, iterations))
-        plans.sort(key=lambda plan: plan.cost)
-        guesses = plans = plans[: math.ceil(share * len(plans))]
-    return [held(problem, plan, horizon) for plan in plans]
+    (iterations, weight, _), *later = _DEADLINE if running is None else _SETTLE
+    plans = [planner.solve(staged(len(start), weight), start, iterations) for start in starts]
+    for iterations, weight, share in later:
+        plans = [
+            planner.solve(staged(len(p.controls), weight), p, iterations)
+            for p in _best(plans, share)
+        ]
+    return [held(problem, plan, horizon) for plan in _best(plans, 0.7)]
+
+
+def _best(plans: list[Plan], share: float) -> list[Plan]:
+    """The cheapest share of the plans, without those that have merged with a cheaper one."""
+    kept: list[Plan] = []
+    for plan in sorted(plans, key=lambda plan: plan.cost):
+        if not any(_alike(plan.controls, other.controls) for other in kept):
+            kept.append(plan)
+    return kept[: math.ceil(share * len(plans))]
+
+
+def _alike(first: Array, second: Array) -> bool:
+    steps = min(len(first), len(second))
+    return bool(np.abs(first[:steps] - second[:steps]).sum() < 0.15 * np.abs(first[:steps]).sum())
 
 
 def smooth_controls(problem: Problem, steps: int, count: int, rng: np.random.Generator) -> Array:
@@ -79,10 +93,6 @@ def held(problem: Problem, plan: Plan, horizon: int) -> Plan:
         control = np.clip(control - np.linalg.lstsq(effect, drift)[0], problem.lower, problem.upper)
     controls = np.vstack([plan.controls, np.tile(control, (extra, 1))])
     return Plan(states, controls, lqr_gains(problem, states, controls), plan.cost)
-
-
-def _settling(problem: Problem, steps: int, weight: float) -> Settling:
-    return Settling(problem.cost, problem.first_step + steps - 1, weight)
 
 
 def _crossed(controls: Array, tries: Array, rng: np.random.Generator) -> Array:
