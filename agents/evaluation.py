@@ -141,7 +141,7 @@ def _side_by_side(
             state = state and tuple(itertools.compress(state, ~ended))
         if not len(running):
             break
-    return map(Outcome, returns, lengths, successes)
+    return map(Outcome, returns.tolist(), lengths.tolist(), successes.tolist())
 
 
 def _steps(max_steps: int) -> Iterator[int]:

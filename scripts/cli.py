@@ -1,5 +1,6 @@
 """The ``motorlearn`` command. A subcommand is imported only to be run, so help comes at once."""
 
+import io
 import os
 import pkgutil
 import sys
@@ -59,6 +60,8 @@ def main(traceback: bool) -> None:
     from motorlearn.scripts.compiling import announce_compiling
 
     announce_compiling()
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # A name that cannot be shown stops nothing.
     os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
     if "" not in sys.path:
         sys.path.append("")  # MODULE:FUNCTION may name a file in the current folder.

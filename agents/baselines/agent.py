@@ -98,11 +98,11 @@ class BaselineAgent(Agent):
 
     def _stream(self, env: Env, copies: int) -> _Stream | None:
         if copies not in self._streams:
+            self._streams[copies] = None
             if copies == 1:
                 self._streams[1] = _Stream(DummyVecEnv([lambda: env]), self._rng)
-            else:
-                vector = native_vector(env, copies)
-                self._streams[copies] = vector and _Stream(VecEnvAdapter(vector), self._rng)
+            elif (vector := native_vector(env, copies)) is not None:
+                self._streams[copies] = _Stream(VecEnvAdapter(vector), self._rng)
         return self._streams[copies]
 
     def _step(self, stream: _Stream) -> None:

@@ -44,7 +44,7 @@ class Learner(ABC):
         self.model = algorithm(
             "MlpPolicy",
             self.scaler,
-            # Networks this small are faster on a CPU, where the fused optimiser halves their cost.
+            # Networks this small are faster on a CPU, and cheaper with a fused optimiser.
             device="cpu",
             policy_kwargs=policy | {"optimizer_kwargs": adam | {"fused": True}},
             **self._options("learning_rate", "gamma", "batch_size"),
@@ -211,11 +211,8 @@ class OnPolicyLearner(Learner):
         buffer = self._buffer(*shape)
         buffer.observations[:], buffer.actions[:] = seen, actions.reshape(*shape, -1)
         with torch.no_grad():
-            seen, actions, after = (
-                torch.as_tensor(x).flatten(0, 1) for x in (seen, actions, after)
-            )
-            values, log_probs, _ = policy.evaluate_actions(seen, actions)
-            next_values = policy.predict_values(after).reshape(shape)
+            values, log_probs, _ = policy.evaluate_actions(_flat(seen), _flat(actions))
+            next_values = policy.predict_values(_flat(after)).reshape(shape)
         buffer.values[:], buffer.log_probs[:] = values.reshape(shape), log_probs.reshape(shape)
         # An episode that was cut off would have gone on earning.
         buffer.rewards[:] = rewards + buffer.gamma * next_values.numpy() * (ended & ~terminated)
@@ -248,6 +245,10 @@ def make_learner(name: str, scaler: Scaler, settings: Any) -> Learner:
     if not isinstance(space, spaces.Box):
         raise ValueError(f"The {name} agent cannot act in the space {space}.")
     return OffPolicyLearner(name, scaler, settings)
+
+
+def _flat(steps: Any) -> torch.Tensor:
+    return torch.as_tensor(steps).flatten(0, 1)
 
 
 def _convert(value: Any) -> Any:

@@ -9,7 +9,7 @@ from motorlearn.options import check_count, check_names, check_number
 
 @dataclass(frozen=True)
 class BaselineSettings:
-    """Options, named as in Stable-Baselines3. One left as None takes its default from ``DEFAULTS``.
+    """Options, named as in Stable-Baselines3. One left as None takes the default for the task.
 
     Attributes:
         learning_rate: Adam's step size.
@@ -77,47 +77,59 @@ _NUMBERS = {
     "action_noise": (0, 10),
 }
 
-_SHARED = {
-    "learning_rate": 1e-3,
-    "gamma": 0.99,
-    "batch_size": 256,
-    "net_arch": (64, 64),
-    "normalize_observations": True,
-    "normalize_rewards": False,
-    "squash_rewards": False,
-}
+# On a task with no description: Stable-Baselines3's own, at its zoo's off-policy learning rate.
+_SHARED = {"gamma": 0.99, "n_envs": 1, "normalize_observations": True, "squash_rewards": False}
 _OFF_POLICY = _SHARED | {
-    "n_envs": 1,
-    "n_steps": 1,
+    "learning_rate": 1e-3,
+    "batch_size": 256,
+    "net_arch": (256, 256),
+    "normalize_rewards": False,
     "buffer_size": 1_000_000,
-    "learning_starts": 500,
-    "train_freq": 8,
-    "gradient_steps": 4,
+    "learning_starts": 100,
+    "train_freq": 1,
+    "gradient_steps": 1,
+    "n_steps": 1,
+}
+_PPO = _SHARED | {
+    "learning_rate": 3e-4,
+    "batch_size": 64,
+    "net_arch": (64, 64),
+    "normalize_rewards": True,
+    "rollout_steps": 2048,
+    "n_epochs": 10,
+    "gae_lambda": 0.95,
+    "log_std_init": 0.0,
+    "ent_coef": 0.0,
 }
 _BY_AGENT: dict[str, dict[str, Any]] = {
-    "sac": _OFF_POLICY | {"tau": 0.02, "ent_coef": 0.1},
-    "tqc": _OFF_POLICY | {"tau": 0.02, "ent_coef": 0.1},
-    "td3": _OFF_POLICY | {"tau": 0.02, "action_noise": 0.1},
-    "crossq": _OFF_POLICY | {"ent_coef": 0.1},
-    "ppo": _SHARED
-    | {
-        "n_envs": 32,
-        "normalize_rewards": True,
-        "rollout_steps": 2048,
-        "n_epochs": 10,
-        "gae_lambda": 0.95,
-        "log_std_init": -1.0,
-        "ent_coef": 0.0,
-    },
+    "sac": _OFF_POLICY | {"tau": 0.005, "ent_coef": 1.0},
+    "tqc": _OFF_POLICY | {"tau": 0.005, "ent_coef": 1.0},
+    "td3": _OFF_POLICY | {"tau": 0.005, "action_noise": 0.1},
+    "crossq": _OFF_POLICY | {"ent_coef": 1.0},
+    "ppo": _PPO,
 }
-# What `motorlearn benchmark baseline_search` chose. The off-policy agents share SAC's.
-_BY_KIND: dict[tuple[str, str], dict[str, Any]] = {}
+
+# On a described task: where `motorlearn benchmark baseline_search` starts, and what it chose.
+SEARCH_STARTS: dict[str, dict[str, Any]] = {
+    "sac": {"net_arch": (64, 64), "tau": 0.1, "ent_coef": 0.1, "n_steps": 5}
+    | {"train_freq": 8, "gradient_steps": 4, "learning_starts": 500},
+    "ppo": {"learning_rate": 1e-3, "batch_size": 256, "log_std_init": -0.5, "n_envs": 16},
+}
+_CHOSEN: dict[tuple[str, str], dict[str, Any]] = {
+    ("sac", "arm"): {"learning_rate": 3e-3, "ent_coef": 0.003}
+    | {"squash_rewards": True, "normalize_rewards": True},
+    ("sac", "shot"): {"n_envs": 8, "n_steps": 1},
+    ("sac", "cycle"): {"learning_rate": 3e-3},
+    ("ppo", "arm"): {"learning_rate": 3e-3, "squash_rewards": True},
+    ("ppo", "shot"): {"rollout_steps": 256},
+    ("ppo", "cycle"): {},
+}
 
 
 def resolve(name: str, kind: str, settings: BaselineSettings) -> BaselineSettings:
     """The checked settings of the agent ``name`` on this kind of task, with defaults filled in."""
-    values = _BY_AGENT[name]
-    tuned = _BY_KIND.get(("ppo" if name == "ppo" else "sac", kind), {})
+    values, family = _BY_AGENT[name], "ppo" if name == "ppo" else "sac"  # The rest share SAC's.
+    tuned = {} if kind == "general" else SEARCH_STARTS[family] | _CHOSEN[family, kind]
     given = {key: value for key, value in vars(settings).items() if value is not None}
     check_names(f"{name} option", given, values)
     checked = {key: _check(key, (values | tuned | given)[key]) for key in values}

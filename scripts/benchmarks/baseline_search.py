@@ -1,4 +1,4 @@
-"""The search that chose the baselines' settings (about 7 minutes)."""
+"""The search that chose the baselines' settings (about 5 minutes)."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -6,6 +6,7 @@ from typing import NamedTuple
 import gymnasium as gym
 import numpy as np
 
+from motorlearn.agents.baselines.settings import SEARCH_STARTS, BaselineSettings, resolve
 from motorlearn.agents.catalogue import make_agent
 from motorlearn.agents.evaluation import evaluate
 from motorlearn.arrays import Data
@@ -23,19 +24,10 @@ class Search(NamedTuple):
     env: str
     steps: int
     episodes: int
-    start: Data  # on top of STARTS
+    start: Data  # on top of SEARCH_STARTS, with rewards squashed
     changes: tuple[Data, ...]
 
 
-_SHARED = {"learning_rate": 1e-3, "gamma": 0.99, "batch_size": 256, "net_arch": (64, 64)}
-STARTS = {
-    "sac": _SHARED
-    | {"squash_rewards": True, "normalize_rewards": False, "tau": 0.1, "ent_coef": 0.1}
-    | {"n_envs": 1, "n_steps": 5, "train_freq": 8, "gradient_steps": 4, "learning_starts": 500},
-    "ppo": _SHARED
-    | {"squash_rewards": True, "normalize_rewards": True, "log_std_init": -0.5}
-    | {"n_envs": 16, "rollout_steps": 2048, "n_epochs": 10, "gae_lambda": 0.95},
-}
 _RATE, _TORQUE = {"control": "torque_rate"}, {"control": "torque"}
 _RAW, _FAST = {"squash_rewards": False}, {"learning_rate": 3e-3}
 _SCALED = {"normalize_rewards": True, "ent_coef": 0.003}
@@ -65,7 +57,7 @@ def run(quick: bool) -> Iterator[Row]:
 
 
 def _search(search: Search) -> Iterator[Row]:
-    best, best_score = STARTS[search.agent] | search.start, -np.inf
+    best, best_score = _start(search), -np.inf
     for change in ({}, *search.changes):
         score = _score(search, best | change)
         verdict = "kept" if score > best_score else "dropped"
@@ -74,6 +66,12 @@ def _search(search: Search) -> Iterator[Row]:
         tried = ", ".join(f"{key}={value}" for key, value in change.items()) or "the start"
         job = f"{search.agent} on {search.env}, {tried}: {verdict}"
         yield Row(job, score, "return", higher_is_better=True)
+
+
+def _start(search: Search) -> Data:
+    """Every setting, so that the defaults which the search chose play no part in it."""
+    usual = vars(resolve(search.agent, "general", BaselineSettings()))
+    return usual | SEARCH_STARTS[search.agent] | {"squash_rewards": True} | search.start
 
 
 def _score(search: Search, settings: Data) -> float:

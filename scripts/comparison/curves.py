@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, NullFormatter
 
+from motorlearn.arrays import Array
 from motorlearn.scripts.comparison.statistics import Summary, interquartile_mean
 
 _AXES = {"steps": "steps of practice", "cpu_seconds": "CPU seconds of learning"}
@@ -45,7 +46,7 @@ def _curve(axes: Axes, summary: Summary, field: str, place: int) -> object:
     longest = max(summary.runs, key=lambda run: len(run.curve))
     steps = [point.steps for point in longest.curve]
 
-    def values(name: str) -> list[object]:
+    def values(name: str) -> list[Array]:
         # A user's own agent may stop at other steps in each run.
         curves = (np.array([(p.steps, getattr(p, name)) for p in r.curve]) for r in summary.runs)
         return [np.interp(steps, *curve.T) for curve in curves]

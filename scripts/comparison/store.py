@@ -148,9 +148,9 @@ def claim(folder: Path | None, stem: str) -> Path:
     Path("runs").mkdir(exist_ok=True)
     for number in itertools.count(1):
         with suppress(FileExistsError):
-            (folder := Path("runs", f"{stem}-{number}")).mkdir()
+            (fresh := Path("runs", f"{stem}-{number}")).mkdir()
             break
-    return folder
+    return fresh
 
 
 @contextmanager

@@ -72,10 +72,10 @@ def run_jobs(
 def _try_out(job: Job) -> dict[str, Any] | None:
     """Refuse wrong names and options before any run. The user's own code is only imported."""
     with make_env(job) as env:
-        if ":" in job.entrant.agent:
-            import_function(job.entrant.agent)
-            return None
-        return settings_of(job, make_entrant(job, env))
+        if ":" not in job.entrant.agent:
+            return settings_of(job, make_entrant(job, env))
+    import_function(job.entrant.agent)
+    return None
 
 
 def _check_same(root: Path, what: str, stored: Any, asked: Any) -> None:

@@ -31,7 +31,7 @@ def row(summary: Summary) -> list[str]:
         f"{summary.steps:,}",
         _seconds(summary.cpu_seconds),
         f"{value} [{low}, {high}]" if seeds > 1 else value,
-        "-" if summary.gap is None else f"{summary.gap:,.1%}",
+        "-" if summary.gap is None else f"{summary.gap:,.{int(summary.gap < 1)}%}",
         _steps(success, seeds),
         _seconds(success.cpu_seconds) if success and math.isfinite(success.steps) else "-",
         _steps(summary.near_optimal, seeds),
