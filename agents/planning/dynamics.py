@@ -191,7 +191,7 @@ def _jacobians(
             jacobians[row, seen + j, n + j] = 1.0
 
 
-@register_jitable
+@register_jitable  # type: ignore[untyped-decorator]
 def _workspace(form: Any, n: int, m: int, analytic: bool) -> tuple[Array, ...]:
     outputs = n // 2 if form[0] == ACCELERATION else n
     inputs, rows = n + m + form[1], outputs if analytic else 0
@@ -208,7 +208,7 @@ def _workspace(form: Any, n: int, m: int, analytic: bool) -> tuple[Array, ...]:
     )
 
 
-@register_jitable(_nrt=False, forceinline=True)
+@register_jitable(_nrt=False, forceinline=True)  # type: ignore[untyped-decorator]
 def _step(
     function: Any, parameters: Array, form: Any, point: Array, after: Array, work: Any
 ) -> None:
@@ -262,7 +262,7 @@ def _step(
                 slopes[i, j] = 0.0
 
 
-@register_jitable(_nrt=False, forceinline=True)
+@register_jitable(_nrt=False, forceinline=True)  # type: ignore[untyped-decorator]
 def _chain_rule(
     jacobian: Array, features: Array, angles: int, stage_slopes: Array, value_slopes: Array
 ) -> None:

@@ -34,8 +34,9 @@ class Units(NamedTuple):
         return self.cost + float(np.vdot(self.costates + penalty * self.defects, self.defects))
 
     def distance(self, other: "Units", costates: bool = True) -> float:
-        pairs = zip(self[: 3 if costates else 2], other, strict=False)
-        return math.hypot(*(np.linalg.norm(ours - theirs) for ours, theirs in pairs))
+        gaps = [self.states - other.states, self.controls - other.controls]
+        gaps += [self.costates - other.costates] if costates else []
+        return math.hypot(*map(np.linalg.norm, gaps))
 
 
 class Weights(NamedTuple):

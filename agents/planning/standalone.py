@@ -1,6 +1,7 @@
 """Planners on their own, for a user's NumPy dynamics and objective."""
 
 from collections.abc import Callable
+from copy import deepcopy
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
@@ -56,7 +57,7 @@ def plan(
         planner = make_planner(planner, **options)  # type: ignore[arg-type]
     elif options:
         raise ValueError(f"{', '.join(options)} can be set only for a planner given by its name.")
-    posed = pose(dynamics, objective, start, guess, lower=lower, upper=upper, vectorized=vectorized)
+    posed = pose(dynamics, objective, start, guess, lower, upper, vectorized)
     with one_thread(), np.errstate(all="ignore"):
         return planner.solve(*posed)
 
@@ -79,7 +80,7 @@ def relax(
     planner = make_planner(network, **options)
     if not isinstance(planner, Network):
         raise ValueError(f"Only a network can relax, and the {network} planner is not one.")
-    posed = pose(dynamics, objective, start, guess, lower=lower, upper=upper, vectorized=vectorized)
+    posed = pose(dynamics, objective, start, guess, lower, upper, vectorized)
     with one_thread():
         return planner.relax(*posed, duration, resolution)
 
@@ -89,7 +90,6 @@ def pose(
     objective: Objective,
     start: ArrayLike,
     guess: ArrayLike | Plan,
-    *,
     lower: ArrayLike | None = None,
     upper: ArrayLike | None = None,
     vectorized: bool = False,
@@ -137,7 +137,7 @@ class _Checked:
 
     def __call__(self, steps: Steps, /) -> Array:
         rows = len(steps.step)
-        residuals = np.asarray(self.objective(Steps(*map(np.copy, steps))), dtype=float)  # type: ignore[arg-type]
+        residuals = np.asarray(self.objective(deepcopy(steps)), dtype=np.float64)
         if residuals.ndim != 2 or len(residuals) != rows or not residuals.size:
             raise ValueError(
                 f"objective must return residuals of shape (rows, terms), one row for each of its "

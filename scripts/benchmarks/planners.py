@@ -96,7 +96,7 @@ def _ipopt(
     """A solve, which returns its cost, or infinity if its states break the dynamics."""
     import casadi as ca
 
-    settings = {"print_level": 0, "sb": "yes", "tol": tolerance, "mu_init": 1e-4}
+    settings: dict[str, Any] = {"print_level": 0, "sb": "yes", "tol": tolerance, "mu_init": 1e-4}
     solver = ca.nlpsol("move", "ipopt", program, {"print_time": False, "ipopt": settings})
     first = np.hstack([guess, np.tile(problem.start[:4], (len(guess), 1))]).ravel()
     high = np.tile(np.append(problem.upper, np.full(4, np.inf)), len(guess))

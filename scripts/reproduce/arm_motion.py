@@ -96,7 +96,8 @@ def plot_motions(path: Path, motions: Mapping[str, Motion]) -> None:
     """Each joint's angle, speed and torque, and the cost so far."""
     joints = next(iter(motions.values())).angles.shape[1]
     figure = Figure(figsize=(12, 1 + 2.4 * joints), layout="constrained")
-    grid = figure.subplot_mosaic([[f"{j}{k}" for k in "qvu"] + ["cost"] for j in range(joints)])
+    names: Any = [[f"{j}q", f"{j}v", f"{j}u", "cost"] for j in range(joints)]
+    grid = figure.subplot_mosaic(names)
     for (label, motion), style in zip(motions.items(), _STYLES, strict=False):
         times, idle = DT * np.arange(len(motion.angles)), joints - motion.torques.shape[1]
         torques = np.pad(motion.torques, ((0, 0), (idle, 0)))

@@ -25,14 +25,19 @@ def prepared(name, problem, guess):
     return law, plan
 
 
+@pytest.fixture(scope="module")
+def on_move(move):
+    return {name: prepared(name, *move) for name in FEEDBACK_LAWS}
+
+
 def excess(law, problem, plan, offset):
     moved = replace(problem, start=problem.start + offset)
     return moved.total(*closed_loop(law, moved, plan)) / ILQR.solve(moved, plan).cost - 1
 
 
 @every
-def test_an_undisturbed_plan_is_followed_and_left_unchanged(name, move):
-    law, plan = prepared(name, *move)
+def test_an_undisturbed_plan_is_followed_and_left_unchanged(name, move, on_move):
+    law, plan = on_move[name]
     kept = plan.controls.copy()
     np.testing.assert_allclose(closed_loop(law, move[0], plan)[1], kept, atol=1e-8)
     np.testing.assert_array_equal(plan.controls, kept)
@@ -57,8 +62,8 @@ def test_only_feedback_recovers_on_the_circle(name, circle):
 
 
 @every
-def test_a_saved_law_acts_the_same(name, move, tmp_path):
-    law, plan = prepared(name, *move)
+def test_a_saved_law_acts_the_same(name, move, on_move, tmp_path):
+    law, plan = on_move[name]
     write_archive(tmp_path / "law.npz", "law", law.to_data())
     loaded = make_feedback(name, ILQR)
     loaded.restore(read_archive(tmp_path / "law.npz", "law"))
@@ -87,8 +92,8 @@ def test_the_extremal_policy_is_within_ten_percent_of_the_optimum(with_lqr, move
         assert sum(ours) < sum(excess(lqr, problem, plan, offset) for offset in offsets) / 10
 
 
-def test_extremals_leave_another_plan_to_its_own_gains(move):
-    law, _ = prepared("extremals", *move)
+def test_extremals_leave_another_plan_to_its_own_gains(move, on_move):
+    law, _ = on_move["extremals"]
     problem = replace(move[0], context=move[0].context + 0.2)
     other, moved = ILQR.solve(problem, move[1]), replace(problem, start=problem.start + 0.1)
     np.testing.assert_array_equal(law.act(moved, other)[0], other.control(moved.start, 0))

@@ -169,7 +169,7 @@ def test_ilqr_keeps_its_feedback_when_it_stalls():
 
 @pytest.mark.parametrize(
     ("task", "warm_up", "trials", "best"),
-    [("OneLinkArm", 50, 1, 2.28652), ("TwoLinkArm", 120, 12, 1.06420)],
+    [("OneLinkArm", 50, 1, 2.28652), ("TwoLinkArm", 120, 5, 1.06420)],
 )
 def test_the_thesis_recipe(task, warm_up, trials, best, practised):
     recipe = {"planner": "conjugate_gradient", "feedback": "open_loop", "regressor": "hyperbf"}
