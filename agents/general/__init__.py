@@ -1,0 +1,1 @@
+"""The agent for environments that describe nothing: it learns dynamics, reward and endings."""

@@ -1,0 +1,230 @@
+"""All that the agent believes about its environment, fitted to the transitions that it has kept."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+
+from motorlearn.agents.general.endings import Deadline, Hazard
+from motorlearn.agents.general.layout import Layout, Rows, spread, unclipped, unjolted
+from motorlearn.agents.general.spaces import MOST_OBSERVED, Controls, observation_bounds
+from motorlearn.agents.models.plugged import PluggedRegressor
+from motorlearn.agents.models.regressor import Regressor, make_regressor
+from motorlearn.agents.planning.dynamics import CHANGE, Form, KernelDynamics, encode
+from motorlearn.agents.world import World
+from motorlearn.arrays import Array, Data, Mask
+
+# Smaller than the regressors' defaults, since a plan takes thousands of queries.
+_SETTINGS: dict[str, Data] = {
+    "hyperbf": {"centers": 200, "search_rows": 250, "warm_start": True},
+    "lwr": {"warm_start": True},
+}
+_FARTHEST = 1e4  # standard deviations from the data, at which states are held for their costs
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Summary:
+    """What planning needs to know of the data.
+
+    Attributes:
+        centre, scale: The mean and spread of each entry of the state.
+        bounds: Its least and greatest values, (2, states).
+        moving: Which entries actions might affect: not a clock, nor a goal.
+        best: The highest reward of a step that did not terminate.
+        ceilings: The most that the learned reward and the learned bonus may promise.
+        ending: What terminating has paid, over and above the reward of an ordinary step.
+        one_step: Whether every step has terminated its episode.
+        flat: Whether nothing seen so far makes one state better than another.
+    """
+
+    centre: Array
+    scale: Array
+    bounds: Array
+    moving: Mask
+    best: float
+    ceilings: Array
+    ending: float
+    one_step: bool
+    flat: bool = False
+
+
+class WorldModel:
+    """Dynamics, reward and termination, on the states of ``layout``.
+
+    Attributes:
+        fitted: Whether there has been a fit, which sets all the rest.
+        motion: From the state and control to the change of state.
+        reward: From the same to the reward, unless that is given.
+        bonus: From a terminal state to what its step paid beyond ``reward``.
+    """
+
+    layout: Layout
+    summary: Summary
+    dynamics: KernelDynamics
+
+    def __init__(self, name: str, world: World, regressor: str | Regressor | None) -> None:
+        self.controls = Controls(world.action_space)
+        self._low, self._high = observation_bounds(world.observation_space)
+        self._given = world.reward
+        self.motion, self.reward, self.bonus = (
+            PluggedRegressor(_regressor(regressor or name, degree)) for degree in (1, 2, 2)
+        )
+        self.hazard: Hazard | None = None
+        self.deadline: Deadline | None = None
+        self.fitted = self.has_bonus = False
+        if self._given is not None:  # A function of the wrong form is refused at once.
+            rows = np.tile(np.clip(0.0, self._low, self._high), (MOST_OBSERVED + 1, 1))
+            self.given(rows, np.zeros((len(rows), self.controls.size)), rows.copy())
+
+    def given(self, before: Array, controls: Array, after: Array) -> Array:
+        """The user's reward for each row of observations and controls."""
+        assert self._given is not None
+        with np.errstate(all="ignore"):
+            rewards = np.asarray(self._given(before, self.controls.actions(controls), after), float)
+        if rewards.shape not in ((len(before),), (len(before), 1)):
+            raise ValueError(
+                f"reward(obs, action, next_obs) takes batches and must give one number a row: for "
+                f"{len(before)} rows it gave the shape {rewards.shape}."
+            )
+        return rewards.ravel()
+
+    def held(self, states: Array) -> Array:
+        """``states`` within their bounds. Those of a rollout that has diverged go to a corner."""
+        return np.fmin(np.fmax(states, self.summary.bounds[0]), self.summary.bounds[1])
+
+    def rewards(self, states: Array, controls: Array, after: Array) -> Array:
+        """The reward of each step, less any learned bonus for terminating."""
+        if self._given is not None:
+            observations = self.layout.observations
+            return self.given(observations(states), controls, observations(after))
+        inputs = np.hstack([self.layout.features(states), controls])
+        return np.minimum(self.reward.regressor.predict(inputs), self.summary.ceilings[0])
+
+    def bonuses(self, after: Array) -> Array:
+        if not self.has_bonus:
+            return np.zeros(len(after))
+        bonuses = self.bonus.regressor.predict(self.layout.features(after))
+        return np.minimum(bonuses, self.summary.ceilings[1])
+
+    def log_odds(self, after: Array, rewards: Array) -> Array:
+        """Of terminating, other than at the deadline."""
+        if self.hazard is None:
+            return np.full(len(after), -np.inf)
+        return self.hazard.log_odds(self._omens(after, rewards))
+
+    def fit(self, rows: Rows, starts: Array) -> None:
+        """Fit everything anew to these transitions. ``starts`` are some first observations."""
+        rewards = rows.rewards
+        if self._given is not None:
+            rewards = self.given(rows.before.copy(), rows.controls, rows.after.copy())
+            if not np.isfinite(rewards).all():
+                raise ValueError("The given reward is not finite on a step that really happened.")
+        self.layout = layout = Layout.find(rows, self._low, self._high)
+        states, after = layout.states(rows.before), layout.states(rows.after)
+        changes, ended = layout.changes(rows), rows.terminated
+        smooth = unclipped(rows, layout, self._low, self._high) & unjolted(rows, changes)
+        inputs = encode(np.hstack([states, rows.controls]), layout.angles)
+        self.motion.regressor.fit(inputs[smooth], changes[smooth])
+        self._compile()
+
+        seen = np.vstack([states, after])
+        centre, scale = seen.mean(axis=0), spread(seen)
+        bounds = self._bounds(seen, centre, scale)
+        self.deadline = Deadline.find(after, changes, ended, bounds)
+        early = ended & (self.deadline.steps_left(after) > 0 if self.deadline else True)
+        self.hazard, ending = None, 0.0
+        best = 0.0 if ended.all() else float(rewards[~ended].max())
+        if early.any() and not ended.all():
+            home = self._omens(layout.states(starts), np.full(len(starts), rewards.mean()))
+            omens, counted = self._omens(after, rewards), early | ~ended
+            self.hazard = Hazard.fit(omens[counted], early[counted], home.mean(axis=0))
+            ending = float(rewards[early].mean()) - best
+        moving = np.ptp(changes, axis=0) > 1e-5 * scale
+        ceilings = np.zeros(2) if self._given else self._fit_rewards(rows, states, after)
+        self.summary = Summary(
+            centre, scale, bounds, moving, best, ceilings, ending, one_step=bool(ended.all())
+        )
+        self.fitted = True
+        if not ended.any() and self._is_flat(states, rows.controls, after):
+            self.summary = dataclasses.replace(self.summary, flat=True)
+
+    def _fit_rewards(self, rows: Rows, states: Array, after: Array) -> Array:
+        """Fit the reward and the bonus, and return their ceilings."""
+        ended, extra = rows.terminated, np.zeros(1)
+        ordinary = ended if ended.all() else ~ended
+        inputs = np.hstack([self.layout.features(states), rows.controls])
+        self.reward.regressor.fit(inputs[ordinary], rows.rewards[ordinary])
+        self.has_bonus = not ordinary.all()
+        if self.has_bonus:
+            extra = rows.rewards[ended] - self.reward.regressor.predict(inputs[ended])
+            self.bonus.regressor.fit(self.layout.features(after[ended]), extra)
+        # A fit may promise more than has been seen, but not without end.
+        return np.array([seen.max() + np.ptp(seen) for seen in (rows.rewards[ordinary], extra)])
+
+    def _is_flat(self, states: Array, controls: Array, after: Array) -> bool:
+        """Whether these controls would have earned the same in other states."""
+        own, half = self.rewards(states, controls, after), len(states) // 2
+        swapped = self.rewards(np.roll(states, half, 0), controls, np.roll(after, half, 0))
+        return bool(np.abs(own - swapped).max() <= 1e-2 * np.ptp(own))
+
+    def surprise(self, before: Array, control: Array, after: Array) -> float:
+        """The worst error in predicting one transition, as a share of that entry's spread."""
+        predicted = self.dynamics.simulate(self.layout.states(before[None]), control[None, None])[
+            :, 1
+        ]
+        errors = (predicted - self.layout.states(after[None], predicted)) / self.summary.scale
+        return float(np.abs(errors).max())
+
+    def _omens(self, after: Array, rewards: Array) -> Array:
+        """What the hazard reads. A given reward often marks an ending exactly."""
+        marks = rewards * (self._given is not None)
+        return np.column_stack([self.layout.features(after), marks])
+
+    def _bounds(self, seen: Array, centre: Array, scale: Array) -> Array:
+        """The space's bounds wherever the environment keeps to them, and far ones elsewhere."""
+        bounds = centre + _FARTHEST * np.array([[-1], [1]]) * np.maximum(scale, np.abs(centre))
+        angles, plain = self.layout.angles, self.layout.plain
+        bounds[:, :angles] = [[-1e6], [1e6]]
+        stated = np.array([self._low[plain], self._high[plain]])
+        kept = (stated[0] <= seen[:, angles:]) & (seen[:, angles:] <= stated[1])
+        far = bounds[:, angles:]
+        bounds[:, angles:] = np.where(kept.all(axis=0) & (np.abs(stated) < 1e30), stated, far)
+        return bounds
+
+    def _compile(self) -> None:
+        self.dynamics = KernelDynamics(self.motion.kernel(), Form(CHANGE, self.layout.angles))
+
+    def to_data(self) -> Data | None:
+        if not self.fitted:
+            return None
+        return {
+            "layout": dataclasses.asdict(self.layout),
+            "summary": dataclasses.asdict(self.summary),
+            "motion": self.motion.to_data(),
+            "reward": self.reward.to_data(),
+            "bonus": self.bonus.to_data(),
+            "has_bonus": self.has_bonus,
+            "hazard": self.hazard and self.hazard._asdict(),
+            "deadline": self.deadline and self.deadline._asdict(),
+        }
+
+    def restore(self, data: Data | None) -> None:
+        if data is None:
+            return
+        self.layout, self.summary = Layout(**data["layout"]), Summary(**data["summary"])
+        self.motion.restore(data["motion"])
+        self.reward.restore(data["reward"])
+        self.bonus.restore(data["bonus"])
+        self.hazard = data["hazard"] and Hazard(**data["hazard"])
+        self.deadline = data["deadline"] and Deadline(**data["deadline"])
+        self.fitted, self.has_bonus = True, data["has_bonus"]
+        self._compile()
+
+
+def _regressor(regressor: str | Regressor, degree: int) -> Regressor:
+    made: Any = make_regressor(regressor)
+    if isinstance(regressor, str) and regressor in _SETTINGS:
+        made.set_params(degree=degree, **_SETTINGS[regressor])
+        if regressor == "lwr" and degree == 2:  # Left to itself, it may take in hundreds.
+            made.set_params(neighbours=24)
+    return made  # type: ignore[no-any-return]
