@@ -168,7 +168,8 @@ class ArmAgent(ArmController):
         cost, whole = sum(trial.costs), len(trial.costs) == layout.task.horizon
         if whole and (self.best is None or cost < self.best.cost):
             self.best = trial.as_plan(problem)
-        fair = trial.expected_cost is not None and (trial.noise < QUIET * layout.limits).all()
+        quiet = QUIET / 100 if self.settings.feedback == "open_loop" else QUIET  # Nothing damps it.
+        fair = trial.expected_cost is not None and (trial.noise < quiet * layout.limits).all()
         self._choose(problem, max(cost - (trial.expected_cost or 0), 0) if fair else 0)
 
     def _choose(self, problem: Problem, shortfall: float = 0.0) -> None:
