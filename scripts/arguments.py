@@ -2,6 +2,7 @@
 
 import ast
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -35,13 +36,12 @@ def number(name: str, text: str) -> int | float:
     return int(value) if value.is_integer() else value
 
 
-env_option = click.option(
+_repeatable = partial(click.option, multiple=True, metavar="NAME=VALUE", callback=assignments)
+agent_option = partial(_repeatable, "-a", "--agent-option", "agent_options")
+env_option = _repeatable(
     "-e",
     "--env-option",
     "env_options",
-    multiple=True,
-    metavar="NAME=VALUE",
-    callback=assignments,
     help="An option of the environment, such as masses=2,1. Repeatable.",
 )
 reward = click.option(

@@ -27,13 +27,8 @@ _videos = click.option(
 @click.option("--agents", help="Such as hyperbf,sac. An entry may be NAME=AGENT or MODULE:FACTORY.")
 @click.option("--steps", help="One budget for all, or each agent's: hyperbf=300,sac=50000.")
 @click.option("--seeds", type=int, help="Runs of each agent, with seeds from 0. [default: 3]")
-@click.option(
-    "-a",
-    "--agent-option",
-    "agent_options",
-    multiple=True,
+@arguments.agent_option(
     metavar="AGENT.NAME=VALUE",
-    callback=arguments.assignments,
     help="Such as sac.gamma=0.9, or hyperbf.describe=false to hide the task. Repeatable.",
 )
 @arguments.env_option

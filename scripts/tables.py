@@ -30,7 +30,9 @@ def print_table(
     console = Console()
     if not console.is_terminal:
         console.width = 1000  # In a file, each row keeps to one line.
-    console.print(Text(title, style="bold"), table)
+    if title:
+        console.print(Text(title, style="bold"))
+    console.print(table)
 
 
 def escape_markdown(text: str) -> str:

@@ -21,13 +21,7 @@ _MOST_ROWS = 12
 @click.option("--agent", default="hyperbf", show_default=True, help="A name, or MODULE:FACTORY.")
 @click.option("--steps", required=True, metavar="INTEGER", help="Steps of practice.")
 @click.option("--seed", default=0, show_default=True)
-@click.option(
-    "-a",
-    "--agent-option",
-    "options",
-    multiple=True,
-    metavar="NAME=VALUE",
-    callback=arguments.assignments,
+@arguments.agent_option(
     help="An option of the agent, or describe=false to hide the task from it. Repeatable.",
 )
 @arguments.env_option
@@ -40,7 +34,7 @@ def train(
     agent: str,
     steps: str,
     seed: int,
-    options: Data,
+    agent_options: Data,
     env_options: Data,
     reward: str | None,
     episodes: int | None,
@@ -48,7 +42,7 @@ def train(
     overwrite: bool,
 ) -> None:
     """Train one agent, and save it with its learning curve and its episodes."""
-    options |= {} if reward is None else {"reward": reward}
+    options = agent_options | ({} if reward is None else {"reward": reward})
     config = {
         "envs": {env: {"options": env_options}},
         "agents": {agent: {"options": options, "steps": arguments.number("steps", steps)}},

@@ -1,6 +1,8 @@
 """A comparison's results in words and figures."""
 
 import math
+import shutil
+import sys
 from collections.abc import Sequence
 
 import click
@@ -20,6 +22,7 @@ HEADER = (
     "CPU s to success",
     "Steps to near-optimal",
 )
+_WIDTH = 135  # On a narrower terminal, the last three columns go in a table of their own.
 
 
 def row(summary: Summary) -> list[str]:
@@ -66,7 +69,12 @@ def verdicts(summaries: Sequence[Summary]) -> list[str]:
 
 def print_results(summaries: Sequence[Summary], markdown: bool = False) -> None:
     for env, group in by_env(summaries).items():
-        print_table(env, HEADER, map(row, group), markdown)
+        rows = [row(summary) for summary in group]
+        if markdown or not sys.stdout.isatty() or shutil.get_terminal_size().columns >= _WIDTH:
+            print_table(env, HEADER, rows, markdown)
+        else:
+            print_table(env, HEADER[:-3], [each[:-3] for each in rows])
+            print_table("", (HEADER[0], *HEADER[-3:]), [(each[0], *each[-3:]) for each in rows])
         if lines := verdicts(group):
             click.echo(
                 "\n".join(f"- {escape_markdown(x)}" if markdown else x for x in lines) + "\n"

@@ -1,5 +1,6 @@
 import os
 import shlex
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -96,6 +97,20 @@ def test_a_baseline_without_its_extra_says_how_to_install_it():
 def test_it_says_once_that_it_is_compiling():
     code = "main(['list'], standalone_mode=False); import numba; f = numba.njit(lambda x: x)"
     assert python(f"{code}; f(1); f(1.0)").stderr.count("Compiling") == 1
+
+
+def test_it_trains_from_a_read_only_install_with_no_home(tmp_path):
+    # Root may write anywhere, except in a folder whose place a file has taken.
+    package = tmp_path / "site" / "motorlearn"
+    shutil.copytree(motorlearn.__path__[0], package, ignore=shutil.ignore_patterns("__pycache__"))
+    for folder in {path.parent for path in package.rglob("*.py")}:
+        (folder / "__pycache__").touch()
+    nowhere = dict.fromkeys(["HOME", "XDG_CACHE_HOME"], str(package / "__pycache__"))
+    line = ["train", "Basketball-v0", "--agent", "random", "--steps", "2", "--out", "o"]
+    code = f"print(sys.modules['motorlearn.scripts.cli'].__file__); main({line})"
+    result = python(code, PYTHONPATH=str(package.parent), NUMBA_CACHE_DIR="", **nowhere)
+    assert result.returncode == 0, result.stderr
+    assert result.stdout.startswith(str(package)) and "Compiling" in result.stderr
 
 
 def test_train_saves_an_agent_that_earns_the_reported_return():
