@@ -118,7 +118,7 @@ class ArmController(StepwiseAgent):
         plan = intent.plan.after(step)
         if not np.array_equal(layout.context(observation), intent.context):
             problem = self._problem(observation, step, plan.states[0])
-            plan = self.planner.solve(problem, plan, SOLVE_ITERATIONS)
+            plan = self._search(problem, [plan], 0, rng)[0]
         return Course(plan, step, layout.joints)
 
     def _problem(self, observation: Array, step: int, near: Array | None = None) -> Problem:
