@@ -8,7 +8,8 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from motorlearn.agents.archive import write_archive
-from motorlearn.agents.world import PLAIN_WRAPPERS, Env, World, layers
+from motorlearn.agents.recipe import whole_recipe
+from motorlearn.agents.world import Env, World, layers
 from motorlearn.arrays import Data
 from motorlearn.files import PathLike
 from motorlearn.kernel import one_thread
@@ -57,7 +58,8 @@ class Agent(ABC):
     ) -> tuple[Any, Any]:
         """The action for one observation or a batch, and a ``state`` to pass to the next call.
 
-        ``state`` holds warm starts, which ``episode_start`` drops. This never learns.
+        ``state`` is None, or a warm start for each row, which ``episode_start`` drops.
+        This never learns.
         """
 
     def learn(
@@ -97,7 +99,7 @@ class Agent(ABC):
             "num_timesteps": self.num_timesteps,
             "settings": {field.name: getattr(self.settings, field.name) for field in fields},
             "world": self.world.to_data(),
-            "environment": _recipe(self.env),
+            "environment": None if self.env is None else whole_recipe(self.env),
             "learned": self.to_data(),
         }
         write_archive(path, "agent", data)
@@ -132,16 +134,3 @@ def _fingerprint(env: Env) -> list[object]:
             elif isinstance(value, tuple | list):
                 marks.append((len(value), repr(value[-64:])))
     return marks
-
-
-def _recipe(env: Env | None) -> Data | None:
-    """What ``gymnasium.make`` needs to build ``env`` again, if plain values are enough."""
-    if env is None or (spec := env.unwrapped.spec) is None:
-        return None
-    if any(type(wrapper) not in PLAIN_WRAPPERS for wrapper in layers(env)[:-1]):
-        return None
-    options = {key: value for key, value in spec.kwargs.items() if key != "render_mode"}
-    if any(np.asarray(v).dtype == object for v in options.values() if v is not None):
-        return None
-    limit = env.spec.max_episode_steps if env.spec else None
-    return {"id": spec.id, "options": options, "max_episode_steps": limit or -1}

@@ -66,8 +66,8 @@ class StepwiseAgent(Agent):
         """
 
     def _practise(self, env: Env, steps: int, resume: bool) -> Iterator[None]:
-        if not resume:
-            self._observation = None
+        if not resume:  # Whoever else used the environment may have seeded it too.
+            self._observation, self._seeded = None, False
         for _ in range(steps):
             if self._observation is None:
                 # Training starts are seeded apart from evaluation's small seeds.

@@ -5,7 +5,7 @@ from typing import Any, TypeAlias
 import gymnasium as gym
 from gymnasium.vector import AutoresetMode
 
-from motorlearn.agents.base import _recipe
+from motorlearn.agents.recipe import whole_recipe
 from motorlearn.agents.world import Env
 
 VectorEnv: TypeAlias = gym.vector.VectorEnv[Any, Any, Any]
@@ -16,7 +16,7 @@ def native_vector(env: Env, copies: int) -> VectorEnv | None:
 
     There is none unless the copies are sure to behave as ``env`` does, and nobody is watching it.
     """
-    spec, recipe = env.unwrapped.spec, _recipe(env)
+    spec, recipe = env.unwrapped.spec, whole_recipe(env)
     if spec is None or recipe is None or env.render_mode == "human":
         return None
     if spec.namespace != "motorlearn" or spec.vector_entry_point is None:

@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from motorlearn.agents.archive import read_archive, write_archive
+from motorlearn.agents.recipe import base_recipe, is_plain
 from motorlearn.agents.world import Env
 from motorlearn.arrays import Array, Data
 from motorlearn.envs.single import MotorEnv
@@ -89,7 +90,7 @@ class _Take:
 
     def __init__(self, env: Env, seed: int | None, options: Data | None) -> None:
         base = env.unwrapped
-        self.environment = _recipe(base)
+        self.environment = base_recipe(env)
         self.ours = self.environment is not None and isinstance(base, MotorEnv)
         self.filmed = not self.ours and env.render_mode == "rgb_array"
         self.fps = float(env.metadata.get("render_fps") or _DEFAULT_FPS)
@@ -113,7 +114,7 @@ class _Take:
             source["states"] = {name: np.array([m[name] for m in self.moments]) for name in names}
         elif self.filmed:
             source["pictures"] = pack(self.moments)
-        elif _is_plain(self.reset["options"]) and _is_plain(self.actions):
+        elif is_plain(self.reset["options"]) and is_plain(self.actions):
             uniform = all(isinstance(action, np.ndarray) for action in self.actions)
             actions = np.array(self.actions) if uniform else list(self.actions)
             source["replay"] = self.reset | {"actions": actions}
@@ -198,21 +199,3 @@ def _pad(plans: list[NDArray[np.float32] | None]) -> NDArray[np.float32] | None:
     for step, plan in given.items():
         padded[step, : len(plan)] = plan
     return padded
-
-
-def _recipe(env: Env) -> Data | None:
-    if env.spec is None:
-        return None
-    options = {name: value for name, value in env.spec.kwargs.items() if name != "render_mode"}
-    return {"id": env.spec.id, "options": options} if _is_plain(options) else None
-
-
-def _is_plain(value: object) -> bool:
-    """Whether a file can hold ``value``."""
-    if isinstance(value, dict):
-        return _is_plain(list(value.items()))
-    if isinstance(value, list | tuple):
-        return all(_is_plain(item) for item in value)
-    if isinstance(value, np.ndarray | np.generic):
-        return value.dtype.kind in "biufU"
-    return value is None or isinstance(value, int | float | str)
