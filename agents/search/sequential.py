@@ -74,8 +74,9 @@ def explore(points: Array, rng: np.random.Generator, values: Array | None = None
 
     def crowding(places: Array) -> Array:
         walls = np.exp(-((places / width) ** 2)) + np.exp(-(((1 - places) / width) ** 2))
-        total: Array = np.exp(-cdist(places, points, "sqeuclidean") / width**2) @ heights
-        return total + walls.sum(1)
+        nearness = np.exp(-cdist(places, points, "sqeuclidean") / width**2)
+        total: Array = nearness @ heights + walls.sum(1)
+        return total
 
     point = _polish(crowding, rng.uniform(size=(CANDIDATES, inputs)))
     return point if _is_new(point, points) else spread_out(points, rng)

@@ -41,4 +41,4 @@ def spread_out(points: Array, rng: np.random.Generator, span: float = 1.0) -> Ar
     """The farthest from ``points`` of some random points in the middle ``span`` of the cube."""
     candidates: Array = 0.5 + span * rng.uniform(-0.5, 0.5, (30, points.shape[1]))
     room = cdist(candidates, points).min(1, initial=np.inf)
-    return candidates[int(room.argmax())].copy()
+    return np.array(candidates[room.argmax()])

@@ -175,8 +175,9 @@ class Surrogate:
             """Σⱼ pairs[i, j] ∂unit[i, j]/∂log width, (points, inputs)."""
             pairs = pairs * fit.slopes
             squares = scaled * scaled
-            sums: Array = 2 * scaled * (pairs @ scaled) - pairs @ squares
-            return sums - squares * pairs.sum(1)[:, None]
+            own = squares * pairs.sum(1)[:, None]
+            sums: Array = 2 * scaled * (pairs @ scaled) - pairs @ squares - own
+            return sums
 
         # ∂loss = tr((K⁻¹ − wwᵀ/amplitude) ∂K)/2
         inverse = dpotri(fit.factor, lower=1)[0]

@@ -123,12 +123,15 @@ class TrustRegion:
             return Suggestion(centre, "repeat")
 
         self.stalls = self.stalls + 1 if self._is_spent(view, step, gain) else 0
+        visits = np.sum(np.abs(history.points - centre - step).max(1) < 1e-13)
         if self.noisy:
             if self.stalls > 2 * inputs + 2:
                 return None
+            if visits > 2:  # The model may be taking a narrow feature for noise.
+                step = rng.uniform(low, high)
             self.tolerated = view.value(2 * view.model.noise)
         else:
-            if self.stalls > 1 or np.abs(history.points - centre - step).max(1).min() < 1e-13:
+            if self.stalls > 1 or visits:
                 return None
             self.tolerated = float(history.values[view.centre])
         return Suggestion(centre + step, "optimise")

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
+from importlib import import_module
 from importlib.util import find_spec
 
 import numpy as np
@@ -103,22 +104,17 @@ def restarted(
 
 
 def dycors(function: Function, box: Array, seed: int) -> None:
-    from poap.controller import SerialController
-    from pySOT.experimental_design import SymmetricLatinHypercube
-    from pySOT.optimization_problems import OptimizationProblem
-    from pySOT.strategy import DYCORSStrategy
-    from pySOT.surrogate import RBFInterpolant
-
+    sot, poap = import_module("pySOT"), import_module("poap.controller")
     np.random.seed(seed)  # noqa: NPY002  pySOT draws from the global generator.
-    inputs, problem = len(box), OptimizationProblem()
+    inputs, problem = len(box), sot.optimization_problems.OptimizationProblem()
     problem.dim, (problem.lb, problem.ub) = inputs, box.T
     problem.int_var, problem.cont_var = np.array([], dtype=int), np.arange(inputs)
-    controller = SerialController(function)
-    controller.strategy = DYCORSStrategy(
+    controller = poap.SerialController(function)
+    controller.strategy = sot.strategy.DYCORSStrategy(
         max_evals=BUDGET,
         opt_prob=problem,
-        exp_design=SymmetricLatinHypercube(inputs, 2 * inputs + 2),
-        surrogate=RBFInterpolant(inputs, *box.T),
+        exp_design=sot.experimental_design.SymmetricLatinHypercube(inputs, 2 * inputs + 2),
+        surrogate=sot.surrogate.RBFInterpolant(inputs, *box.T),
     )
     controller.run()
 
@@ -214,14 +210,16 @@ def run(quick: bool) -> Iterator[Row]:
         for rows in _compare(name, problem, peers, seeds):
             yield from rows
 
-    medians = []
+    medians = []  # for each function, ours and then each COBYQA's
     for name, problem in list(UNTUNED.items())[: 2 if quick else None]:
         compared = list(_compare(name, problem, COBYQA, seeds))
-        best = min(compared, key=lambda rows: rows[0].peer_value or math.inf)
-        medians.append((best[0].value, best[0].peer_value or math.inf))
-        yield from best
-    mine, peer = np.exp(np.log(medians).mean(0))
-    yield Row("untuned functions: geometric mean", mine, "calls", "the better COBYQA on each", peer)
+        theirs = [calls.peer_value or math.inf for calls, _ in compared]
+        medians.append([compared[0][0].value, *theirs, min(theirs)])
+        for rows in compared:
+            yield from rows
+    mine, *means = np.exp(np.log(medians).mean(0))
+    for peer, mean in zip([*COBYQA, "the better COBYQA on each"], means, strict=True):
+        yield Row("untuned functions: geometric mean of medians", mine, "calls", peer, mean)
 
     yield _noisy_branin(seeds)
     for inputs, noise in [(2, 0.0)] if quick else [(2, 0.0), (7, 0.0), (7, 1.0), (30, 0.0)]:

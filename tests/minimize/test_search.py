@@ -127,6 +127,14 @@ def test_noise_is_noticed_and_averaged_out():
     assert abs(np.mean(estimates)) < 0.04  # The lowest of 80 values is near −0.2.
 
 
+def test_a_narrow_well_taken_for_noise_does_not_trap_the_search_on_one_point():
+    result = minimize(
+        lambda x: -np.exp(-700 * (x[0] - 0.2) ** 2), [(-1, 1)], 60, noisy=True, seed=48
+    )
+    assert np.unique(result.xs, return_counts=True)[1].max() <= 3
+    assert result.fun < -0.9
+
+
 def test_roughness_is_not_taken_for_noise():
     result = minimize(lambda x: bowl(x) + 0.1 * np.sin(1e5 * x.sum()), [(-1, 1)] * 2, 60, seed=0)
     assert not result.noisy
@@ -155,10 +163,15 @@ def test_the_thesis_switch_follows_equations_3_4_and_3_5():
     assert result.fun < 0.01
 
 
-def test_exploring_spreads_points_and_values_draw_them_to_low_ground():
-    rng, spread, drawn = np.random.default_rng(0), np.empty((0, 2)), np.empty((0, 2))
-    for _ in range(30):
-        spread = np.vstack([spread, explore(spread, rng)])
-        drawn = np.vstack([drawn, explore(drawn, rng, np.exp(5 * drawn[:, 0]))])
-    assert pdist(spread).min() > 0.08
-    assert drawn[:, 0].mean() < spread[:, 0].mean() - 0.1
+def test_exploring_spreads_points():
+    rng, points = np.random.default_rng(0), np.empty((0, 2))
+    for _ in range(40):
+        points = np.vstack([points, explore(points, rng)])
+    assert pdist(points).min() > 0.08  # Forty random points leave about 0.02.
+
+
+@pytest.mark.parametrize("low", [(0.1, 0.1), (0.9, 0.1), (0.9, 0.9)])
+def test_value_based_exploring_fills_the_lowest_of_equal_gaps(low):
+    grid = np.mgrid[0.1:0.9:5j, 0.1:0.9:5j].reshape(2, -1).T
+    point = explore(grid, np.random.default_rng(0), 1 + 10 * np.abs(grid - low).sum(1))
+    assert np.abs(point - low).max() < 0.2
