@@ -15,7 +15,7 @@ _VARIETY = 0.01  # the standard deviation of a varied action, as a share of its 
 
 
 class BatchAgent(StepwiseAgent):
-    """An agent with a bounded box of actions, whose best action depends on the observation alone."""
+    """An agent on a bounded box of actions, whose choice depends on the observation alone."""
 
     def __init__(self, name: str, world: World, settings: Any, seed: int, env: Env | None) -> None:
         super().__init__(name, world, settings, seed, env)

@@ -117,9 +117,9 @@ class SRVSettings:
             half the action's range.
     """
 
-    rate: float = 0.2
+    rate: float = 0.5
     critic_rate: float = 0.05
-    spread: float = 0.3
+    spread: float = 0.2
 
     def __post_init__(self) -> None:
         for field in dataclasses.fields(self):

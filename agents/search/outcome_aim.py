@@ -1,9 +1,9 @@
 """The aiming model: a shot succeeds if a hidden error falls within a window (thesis eq. 5.1).
 
 The error f is an unknown quadratic in the action and the context, and the window is |f| < 1. Noise
-on the action spreads f in proportion to its slope. So successes lie along a ridge that may be narrow
-and curved, and are likeliest where f is least sensitive. A measured distance from the target is |f|
-times a factor whose logarithm is linear in the inputs.
+on the action spreads f in proportion to its slope. So successes lie along a ridge that may be
+narrow and curved, and are likeliest where f is least sensitive. A measured distance from the target
+is |f| times a factor whose logarithm is linear in the inputs.
 
 Few trials leave many ridges possible, so the posterior is a cloud of particles, kept up by
 resampling and Metropolis moves (sequential Monte Carlo). It is computed in single precision, which
@@ -22,13 +22,14 @@ Singles: TypeAlias = NDArray[np.float32]
 
 MOST_INPUTS = 8
 PARTICLES = 768
+_FEW = 192  # enough for a mean
 _ROWS = 128  # at a time, so that the arrays of (particles, rows) stay in the cache
 _MOVES = (15, 60, 3000)  # the fewest and most after a resampling, and else this many over the rows
 
 # Priors, for inputs that span [−1, 1]. The slopes and curvatures share a Student's t scale.
-_OFFSET, _MEASURED_OFFSET, _SLOPE, _CURVATURE, _CROSS, _FREEDOM = 1.5, 4.0, 15.0, 15.0, 7.5, 3.0
+_OFFSET, _MEASURED_OFFSET, _SLOPE, _CURVATURE, _CROSS, _FREEDOM = 1.5, 4.0, 15.0, 15.0, 4.0, 3.0
 # Log-normal medians: of the noise on an action, of other noise, and of misfit as a share of f.
-_NOISE, _FLOOR, _MISFIT, _LOG_SPREAD = 0.05, 0.3, 0.07, 0.7
+_NOISE, _FLOOR, _MISFIT, _LOG_SPREAD = 0.04, 0.3, 0.07, 0.7
 _SLIP = 1e-3  # the chance of an outcome that the model cannot explain
 
 
@@ -48,8 +49,8 @@ class Shots(NamedTuple):
 class AimModel:
     """The posterior over ridges.
 
-    A particle holds, each in units of its prior: f's coefficients; the log noise on each action, the
-    log floor and the log misfit; and, if distances are measured, the coefficients of the log factor.
+    A particle holds, each in units of its prior: f's coefficients; the logarithms of the misfit,
+    each action's noise and the floor; and, with distances, the coefficients of the log factor.
     """
 
     actions: int  # how many of the inputs are actions
@@ -77,24 +78,44 @@ class AimModel:
         weights: Array = np.exp(self.log_weights - self.log_weights.max())
         return weights / float(weights.sum())
 
-    def predict(self, inputs: Array, count: int = 192) -> Array:
-        """The probability of success at each row, averaged over ``count`` particles."""
-        particles = self.particles[self._draw(count, 0.5)]
-        parts = [
-            self._chances(particles, inputs[rows]).mean(axis=0) for rows in _parts(len(inputs))
-        ]
-        return np.concatenate(parts, dtype=np.float64)
+    def predict(self, inputs: Array) -> Array:
+        """The probability of success at each row."""
+        particles = self.particles[self._draw(_FEW, 0.5)]
+        errors = (
+            self._errors(particles, self._basis(inputs[rows])) for rows in _parts(len(inputs))
+        )
+        return np.concatenate([_within_window(*each).mean(axis=0) for each in errors], dtype=float)
+
+    def onto_ridges(self, inputs: Array, rng: np.random.Generator) -> Array:
+        """Each row's action, moved by Newton's method to near the ridge of a particle of its own."""
+        chosen = rng.permutation(self._draw(len(inputs), rng.random()))
+        drawn = self.particles[chosen, : self._terms]
+        inputs, wanted = inputs.copy(), rng.normal(size=len(inputs))
+        actions = inputs[:, : self.actions]
+        for _ in range(3):
+            error, *slopes = np.einsum("ktr,rt->kr", self._basis(inputs), drawn)
+            step = (wanted - error) * np.array(slopes) / (np.square(slopes).sum(axis=0) + 1e-9)
+            np.clip(actions + step.T.clip(-0.3, 0.3), -1, 1, out=actions)
+        return actions
 
     def information(self, inputs: Array) -> Array:
-        """How much a shot at each row would tell about which of the promising rows is best."""
-        weights, chances = self.weights.astype(np.float32), self._chances(self.particles, inputs)
-        mean = weights @ chances
-        surprises = chances - mean
-        promising = np.argsort(-mean - np.sqrt(weights @ surprises**2))[:48]
-        regrets = chances.max(axis=1, keepdims=True) - chances[:, promising]
-        # One outcome removes covariance² / its variance from the variance of each regret.
-        covariances = (regrets.T * weights) @ surprises
-        return np.asarray((covariances**2).mean(axis=0) / (mean * (1 - mean) + _SLIP), dtype=float)
+        """How much a shot at each row would tell about which rows could beat the best so far."""
+        # Once the posterior is narrow, a few particles describe it.
+        particles = self.particles[self._draw(PARTICLES if self.seen < 150 else _FEW, 0.5)]
+        error, sharpness = self._errors(particles, self._basis(inputs))
+        chances = _within_window(error, sharpness)
+        mean = chances.mean(axis=0)
+        gains = np.maximum(chances - chances[:, [mean.argmax()]], 0)
+        gains = gains[:, np.argsort(-(gains**2).sum(axis=0))[:32]]
+        if self.unit is None:
+            outcomes, variance = chances, mean * (1 - mean) + _SLIP
+        else:  # The outcome is the log distance, which the model knows best near the ridge.
+            squares = (error * sharpness) ** 2 + 1
+            outcomes = np.log(np.sqrt(squares) / (sharpness * self._windows(particles, inputs)))
+            variance = (outcomes.var(axis=0) + (1 / squares).mean(axis=0)) / np.sqrt(mean + 1e-6)
+        # One outcome removes covariance² / its variance from the variance of each gain.
+        covariances = gains.T @ (outcomes - outcomes.mean(axis=0))
+        return np.asarray((covariances**2).mean(axis=0) / variance, dtype=float)
 
     def update(self, shots: Shots, rng: np.random.Generator) -> None:
         """Take in the shots after those that have been seen, in stages if they are a surprise."""
@@ -184,8 +205,11 @@ class AimModel:
         variance = np.einsum("kpr,kpr,pk->pr", values, values, noises[:, :-1]) + noises[:, -1:]
         return values[0], 1 / np.sqrt(variance)
 
-    def _chances(self, particles: Array, inputs: Array) -> Singles:
-        return _within_window(*self._errors(particles, self._basis(inputs)))
+    def _windows(self, particles: Array, inputs: Array) -> Singles:
+        """How many windows make up the unit of distance: about e², before any shot is seen."""
+        linear = np.vstack([np.ones(len(inputs)), (inputs - self.anchor).T])
+        logs = (2 - particles[:, -len(linear) :] @ linear).astype(np.float32)
+        return np.exp(logs.clip(-10, 10))
 
     def _tables(self, shots: Shots) -> list[tuple[Singles, Shots]]:
         parts = (shots.part(rows) for rows in _parts(len(shots.hits)))
@@ -198,10 +222,7 @@ class AimModel:
             if shots.distances is None or self.unit is None:
                 chances, density = _within_window(error, sharpness), np.float32(1)
             else:
-                linear = np.vstack([np.ones(len(shots.hits)), (shots.inputs - self.anchor).T])
-                # A typical early shot is some e² windows away.
-                gain = (2 - particles[:, -len(linear) :] @ linear).astype(np.float32)
-                gain = np.exp(gain.clip(-10, 10))
+                gain = self._windows(particles, shots.inputs)
                 size = gain * (shots.distances / self.unit).clip(1e-6, 1e3).astype(np.float32)
                 # A shot hits if |f| < 1, with a soft edge since the factor is only approximate.
                 chances = 0.5 - 0.5 * np.tanh(3 * np.log(size))

@@ -83,7 +83,7 @@ def _rebound(bounce: Bounce, ball: float, racquet: float) -> float:
 
 @jit()
 def mean_return(bounce: Bounce, racquet: Racquet, profile: Array, falls: Array) -> float:
-    """The model's mean pay for a profile, over balls that start to fall at these (phase, height)."""
+    """The model's mean pay for a profile, over balls that fall from these (phase, height)."""
     dt, steps, curvature, total = racquet.dt, racquet.steps, bounce.curvature, 0.0
     heights = np.empty(steps + 1)
     heights[0] = racquet.home
@@ -114,7 +114,7 @@ def strike(bounce: Bounce, racquet: Racquet, states: Array, velocities: Array) -
     """Fill in the racquet's velocity for each (phase, its height, ball's height, ball's velocity).
 
     Of the steps in which the racquet could meet the ball, it takes the one that puts this hit and
-    the next nearest mid-cycle. It moves there in a straight line, which the falling ball cannot cross.
+    the next nearest mid-cycle. It moves there at a steady speed, so it cannot touch the ball early.
     """
     dt, steps, curvature, limit = racquet.dt, racquet.steps, bounce.curvature, racquet.limit
     period = dt * steps

@@ -48,7 +48,8 @@ def least_cost_profile(cost: ExpectedReward, start: Array, low: float, high: flo
 
     def summed(profile: Array) -> tuple[float, Array]:
         X = np.column_stack([phases, profile])
-        return float(cost.predict(X).sum()), cost.jacobian(X)[:, 1]
+        # SLSQP misreads a gradient that is not contiguous.
+        return float(cost.predict(X).sum()), cost.jacobian(X)[:, 1].copy()
 
     bounds = [(min(low, start.min()), max(high, start.max()))] * len(start)
     stroke = LinearConstraint(np.ones(len(start)), total, total)

@@ -1,5 +1,6 @@
 """The model-based agent for tasks of one action, such as a basketball shot (thesis 5.2.2, 5.3)."""
 
+import copy
 import dataclasses
 from collections.abc import Callable
 from typing import Any
@@ -25,7 +26,8 @@ from motorlearn.task import ShotTask
 
 _CANDIDATES = 160
 _RIVAL_FROM = 30  # shots, after which the outcome model's forecasts compete with the aiming model's
-_LEAD = 3.0  # the log Bayes factor at which it takes over
+_SCOUTING_FROM = 100  # and after which it chooses one shot in ten
+_LEAD = 5.0  # the log Bayes factor at which it takes over
 _THESIS_OPENING = 100
 
 
@@ -100,11 +102,11 @@ class ShotAgent(BoxAgent):
     def _explore(self, observation: Array) -> Array:
         if self.settings.exploration == "thesis":
             return self._to_action(self._scheduled(observation))
-        scouting = self._count >= 100 and self._count % 10 == 0
+        scouting = self._count >= _SCOUTING_FROM and self._count % 10 == 0
         if self._aim is not None and not (self._model and (scouting or self._evidence > _LEAD)):
-            points = self._candidates()
-            rows = self._for_aim(with_contexts(points[None], observation[None]))
-            return self._to_action(points[self._aim.information(rows).argmax()])
+            rows = self._for_aim(with_contexts(self._candidates()[None], observation[None]))
+            rows[::2, : self.size] = self._aim.onto_ridges(rows[::2], self.rng)
+            return self._to_action(rows[self._aim.information(rows).argmax(), : self.size])
         if self._model is None:
             return self._to_action(self._opening())
         anywhere = self.rng.uniform(-1, 1, (_CANDIDATES // 2, self.size))
@@ -138,7 +140,7 @@ class ShotAgent(BoxAgent):
 
     def _candidates(self) -> Array:
         shape = _CANDIDATES, self.size
-        steps = self.rng.normal(size=shape) * np.exp(self.rng.uniform(-4, -0.7, shape))
+        steps = self.rng.normal(size=shape) * np.exp(self.rng.uniform(-3.5, -0.5, shape))
         return np.clip(self.rng.choice(self._good_points(), _CANDIDATES) + steps, -1, 1)
 
     def _observe(self, transition: Transition) -> None:
@@ -165,7 +167,7 @@ class ShotAgent(BoxAgent):
             chances = np.clip([self._model.predict(row), self._aim_chances(row)], 0.02, 0.98)
             scores = np.log(chances if hit else 1 - chances)
             # A bounded deficit lets a model that began badly take over once it is the better.
-            self._evidence = max(self._evidence + float(scores[0, 0] - scores[1, 0]), -3 * _LEAD)
+            self._evidence = max(self._evidence + float(scores[0, 0] - scores[1, 0]), -2 * _LEAD)
 
     def _update_aim(self) -> None:
         table = self._table[: self._count]
@@ -181,8 +183,10 @@ class ShotAgent(BoxAgent):
                 return
         distances = None if self._binary else -table[:, -2]
         shots = Shots(self._for_aim(table[:, :-2]), table[:, -1], distances)
-        self._aim = self._aim or AimModel.prior(shots, self.size, self.rng)
-        self._aim.update(shots, self.rng)
+        # A copy takes the update, so that an interrupted one leaves nothing half done.
+        aim = copy.copy(self._aim) or AimModel.prior(shots, self.size, self.rng)
+        aim.update(shots, self.rng)
+        self._aim = aim
 
     def _update_model(self) -> None:
         """Refit as the shots grow by a share, which costs a constant for each."""

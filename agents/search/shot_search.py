@@ -65,7 +65,7 @@ def with_contexts(points: Array, contexts: Array) -> Array:
 
 
 def maximise(score: Callable[[Array], Array], starts: Array, contexts: Array) -> Array:
-    """For each context, the point of highest ``score``, by a shrinking search from the best start."""
+    """For each context, the point of highest ``score``, by a shrinking search."""
     count, size = len(contexts), starts.shape[1]
 
     def best(points: Array) -> Array:
