@@ -199,7 +199,7 @@ class FeedforwardAgent(StepwiseAgent):
         """The states of least cost, followed step by step from the posture that the arm is in."""
         n, horizon = self.task.joints, self.task.horizon
         now, context = self.layout.step(observation) or 0, self.layout.context(observation)
-        states = np.tile(self.layout.state(observation)[: 2 * n], (horizon + 1, 1))
+        states: Array = np.tile(self.layout.state(observation)[: 2 * n], (horizon + 1, 1))
         for step in [*range(now, horizon), *range(now - 1, -1, -1)]:
             guess = states[step if step >= now else step + 2]
             states[step + 1] = self._best_state(guess, step, context).x

@@ -8,11 +8,10 @@ import numpy as np
 
 from motorlearn.arrays import Array
 
-TIME_UNITS = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}
+TIME_UNITS = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9, "days": 86_400.0}
 ANGLE_UNITS = {"rad": 1.0, "deg": math.pi / 180}
 _SPELLINGS = {"°": "deg", "degree": "deg", "degrees": "deg", "μs": "us", "msec": "ms", "usec": "us"}
 
-DAY = 86_400.0
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([.,'\s])\d{3}(?:\1\d{3})*(?:(?!\1)[.,]\d+)?")
 _CLOCK = re.compile(
     r"(?P<date>.*\d[^:]*?[ T])??"
@@ -102,7 +101,7 @@ class Clock:
         minutes = int(time["minutes"]) - 60 * int(zone) - int(zone[0] + (time["rest"] or "0"))
         seconds = 3600 * hours + 60 * minutes + float(time["seconds"].replace(",", "."))
         if self._last is not None:
-            turn = DAY if time["hours"] else 3600.0
+            turn = TIME_UNITS["days"] if time["hours"] else 3600.0
             if time["date"] != self._date or (
                 not self._date and self._last - seconds > 0.95 * turn
             ):

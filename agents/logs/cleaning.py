@@ -16,6 +16,7 @@ FASTEST = 100.0  # rad/s
 LONGEST_SPIKE = 6  # rows
 LEAST_CUTOFF = 4.0  # Hz
 LEAST_ROWS = 16  # in a stretch
+_UNIT = "If its times are not in seconds, give their unit (--time-unit)."
 
 
 class Stretch(NamedTuple):
@@ -47,12 +48,13 @@ def split(log: Log, dt: float) -> list[Stretch]:
         for values in (np.unwrap(log.angles, axis=0), log.torques)
     )
     if len(time) < LEAST_ROWS:
-        raise ValueError(f"{log.name} has {len(time)} different times, and needs {LEAST_ROWS}.")
+        raise ValueError(
+            f"{log.name} has {len(time)} different times, and needs {LEAST_ROWS}. {_UNIT}"
+        )
     steps = np.diff(time)
     if (typical := np.median(steps)) > LONGEST_STEP:
         raise ValueError(
-            f"{log.name} has {typical:.3g} s between rows, and the limit is {LONGEST_STEP}. "
-            "If its times are not in seconds, give their unit (--time-unit)."
+            f"{log.name} has {typical:.3g} s between rows, over the {LONGEST_STEP} allowed. {_UNIT}"
         )
     gap = 1.001 * max(2.5 * np.quantile(steps, 0.9), min(dt, 0.02))
     gap = min(gap, max(10 * typical, 0.02))
@@ -60,8 +62,8 @@ def split(log: Log, dt: float) -> list[Stretch]:
     turned = np.abs(angles[span:] - angles[:-span]).max(axis=1)
     if np.quantile(turned / (time[span:] - time[:-span]), 0.9) > min(FASTEST, 1.5 / typical):
         raise ValueError(
-            f"{log.name} turns too fast to follow. If its angles are not in radians, give their "
-            "unit (--angle-unit)."
+            f"{log.name} turns too fast to follow. If its values are not in radians and seconds, "
+            "give their units (--angle-unit, --time-unit)."
         )
 
     piece = np.cumsum(np.append(0, _jumps(time, angles, least=0.003)))
@@ -136,7 +138,7 @@ def _resample(stretch: Stretch, dt: float, cutoff: float) -> Motion | None:
     steps = int(time[-1] / dt + 1e-6)
     if steps <= 2 * trim or steps * each < 4:
         return None
-    grid = np.arange(steps * each + 1) * (dt / each)
+    grid = np.linspace(0, steps * dt, steps * each + 1)
     held = np.cumsum(stretch.torques[:-1] * np.diff(time)[:, None], axis=0)
     impulses = np.column_stack([np.interp(grid, time, np.append(0, x)) for x in held.T])
     low_pass = signal.butter(4, cutoff, fs=each / dt, output="sos")

@@ -50,7 +50,7 @@ def fit_model(
         model: "lagrangian", "hyperbf" or "lwr".
         dt: The model's step in seconds.
         cutoff: The smoothing filter's, in Hz. By default, chosen from the motion's spectrum.
-        time_unit: "s", "ms", "us" or "ns". By default, the header's unit, or else seconds.
+        time_unit: "s", "ms", "us", "ns" or "days". By default, the header's unit, or seconds.
         angle_unit: "rad" or "deg". By default, the header's unit, or else radians.
     """
     joints, motors = _names(angles), _names(torques)

@@ -162,7 +162,8 @@ class Identification:
 
     def corrected(self, states: Array, owners: Indices) -> Array:
         """States of these logs, with their angles as the model has them."""
-        return states + np.hstack([self.offsets, 0 * self.offsets])[owners]
+        shifts: Array = np.hstack([self.offsets, 0 * self.offsets])[owners]
+        return states + shifts
 
     def _parameters(self) -> Array:
         parts = self.body.weights, self.drive.losses, self.offsets[self._shifted].ravel()

@@ -22,6 +22,8 @@ Source: TypeAlias = Any
 MAX_BYTES = 2**30
 HEADER_WITHIN = 1000  # lines
 _CHUNK = 20_000
+# Numbers say too little to rank encodings by, so those that spreadsheets write come in this order.
+_ENCODINGS = ["utf_8", "utf_16", "cp1252", "latin_1"]
 _CLOCK = "clock times"  # the label of a column that has been read as seconds
 
 
@@ -126,7 +128,8 @@ def _read_table(source: Any, columns: Columns, name: str) -> tuple[Array, Indice
         raise ValueError(f"A log is a path or a table of columns, not a {type(source).__name__}.")
     frame = pd.DataFrame(source)
     frame = frame.iloc[:, _places(list(frame.columns), columns, name)]
-    labels, parts = [str(label) for label in frame.columns], []
+    labels = [str(label) for label in frame.columns]
+    parts: list[Array] = []
     for label, (_, cells) in zip(labels, frame.items(), strict=True):
         if cells.dtype.kind in "mM" and not parts:
             cells, labels[0] = (cells - cells.min()).dt.total_seconds(), _CLOCK
@@ -143,24 +146,23 @@ def _read_file(path: Path, columns: Columns) -> tuple[Array, Indices, list[str]]
     if path.stat().st_size > MAX_BYTES:
         raise ValueError(f"{path} is larger than {MAX_BYTES:,} bytes. Split it into several logs.")
     raw = path.read_bytes()
-    if (decoded := from_bytes(raw).best()) is None:
-        raise ValueError(f"{path} is not a text file. Save the log as CSV.")
-    encoding = decoded.encoding
-    del decoded
+    possible = [match.encoding for match in from_bytes(raw, threshold=9, cp_isolation=_ENCODINGS)]
+    encoding = min(possible, key=_ENCODINGS.index, default=_ENCODINGS[-1])
     lines = io.TextIOWrapper(io.BytesIO(raw), encoding)
     top = [line.lstrip("\ufeff") for line in islice(lines, HEADER_WITHIN)]
+    if any("\0" in line for line in top):
+        raise ValueError(f"{path} is not a text file. Save the log as CSV.")
     skipped, header, delimiter = _header(top, columns, path)
     places = _places(header, columns, f"{path}, row {skipped}")
     labels = [header[place] for place in places]
     rows = _rows(chain(top[skipped:], lines), skipped, delimiter, len(header), places, path)
 
     first = list(islice(rows, 2))
-    if (
-        first
-        and not any(map(str.isdigit, "".join(first[0][1:])))
-        and unit_in(first[0][1], TIME_UNITS)
-    ):
-        labels = first.pop(0)[1:]  # a row of units
+    if first and not any(map(str.isdigit, "".join(first[0][1:]))):
+        units = [unit_in(cell, TIME_UNITS | ANGLE_UNITS) for cell in first[0][1:]]
+        if any(units):  # A row of units follows the header.
+            labels = [unit or label for unit, label in zip(units, labels, strict=True)]
+            del first[0]
     readers: list[Callable[[Sequence[str]], Array]] = [Numbers()] * len(places)
     if first and ":" in first[0][1]:
         readers[0], labels[0] = Clock(), _CLOCK
@@ -212,7 +214,10 @@ def _rows(
     needed = max(places) + 1
     try:
         for cells in reader:
-            if not "".join(cells).strip() or cells[0].startswith("#"):
+            if not "".join(cells).strip():
+                continue
+            # A spreadsheet's errors, such as #N/A, are no comments.
+            if cells[0].startswith("# " if len(cells) >= needed else "#"):
                 continue
             if len(cells) < needed or "".join(cells[width:]).strip():
                 raise csv.Error(f"it has {len(cells)} cells, and the header has {width}")

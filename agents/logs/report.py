@@ -25,7 +25,7 @@ class Report:
     @property
     def times(self) -> Array:
         """Seconds from a start."""
-        return np.arange(self.predicted.shape[1]) * self.dt
+        return np.arange(self.predicted.shape[1], dtype=float) * self.dt
 
     @property
     def errors(self) -> Array:

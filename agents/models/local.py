@@ -125,7 +125,8 @@ class LocalRegression(Estimator):
         variances = self._model.ask(self._tree, Z)[1][:, None]
         # The trend's own error shows as far as the neighbours leave the answer to it.
         of_trend = ((Z @ self._trend_covariance) * Z).sum(axis=2).T
-        return np.sqrt(variances * self._calibration + np.minimum(variances, 1) ** 2 * of_trend)
+        total: Array = variances * self._calibration + np.minimum(variances, 1) ** 2 * of_trend
+        return np.sqrt(total)
 
     def _state(self) -> Data:
         model = self._model

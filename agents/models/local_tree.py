@@ -20,6 +20,11 @@ class Tree:
         size: How many slots are in use.
     """
 
+    size: int
+    _end: int  # of the part of the store that is in use
+    _store: Array
+    _places: Indices  # where each slot's record starts
+
     def __init__(self, records: Array, metric: Array) -> None:
         self.metric = metric
         self._inputs, self._fields = len(metric), records.shape[1]

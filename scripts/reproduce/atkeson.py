@@ -10,13 +10,13 @@ from matplotlib.figure import Figure
 
 from motorlearn.agents.arm.feedforward import LOCAL_MODELS, FeedforwardAgent
 from motorlearn.agents.catalogue import make_agent
-from motorlearn.arrays import Array
+from motorlearn.arrays import Array, Data
 from motorlearn.scripts.reproduce.finding import Experiment, Finding
 
 MOVEMENTS = 10
 PATIENCE = 60  # movements that nearest neighbour gets, to show whether it stalls
 CONTROLLERS = {"good": (2.5, 0.25), "poor": (0.25, 0.05)}  # stiffness, damping
-ARMS = (
+ARMS: tuple[Data, ...] = (
     {},
     {"centre": (1.0, 0.4), "radius": 0.25, "masses": (1.3, 0.8)},
     {"centre": (1.1, -0.5), "radius": 0.2, "masses": (0.8, 1.2)},
@@ -28,7 +28,7 @@ def learning_curves(regressor: str, controller: str, movements: int) -> tuple[Ar
     stiffness, damping = CONTROLLERS[controller]
     errors, costs = [], []
     for options in ARMS:
-        env = RecordEpisodeStatistics(gym.make("motorlearn/TwoLinkCircle-v0", **options))  # type: ignore[arg-type]
+        env = RecordEpisodeStatistics(gym.make("motorlearn/TwoLinkCircle-v0", **options))
         agent = make_agent(
             "feedforward",
             env,

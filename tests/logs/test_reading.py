@@ -54,6 +54,7 @@ VARIANTS = {
     "minus signs": CLEAN.replace(",-", ",−"),
     "row of units": CLEAN.replace("u\n", "u\ns,rad,N m\n"),
     "milliseconds": timed(1000, 1250, 2500, header="Time [ms]"),
+    "days": timed(*(45_352.5 + s / 86_400 for s in (0, 0.25, 1.5)), header="time (days)"),
     "epoch": timed(1700000000.1, 1700000000.35, 1700000001.6),
     "clock": timed("09:59:59.9", "10:00:00.15", "10:00:01.4"),
     "midnight": timed("23:59:59,9", "0:00:00,15", "0:00:01,4"),
@@ -71,8 +72,16 @@ def test_a_saved_log_reads_as_a_clean_one(saved, name):
     np.testing.assert_array_equal(read(saved(VARIANTS[name])), TABLE)
 
 
+def test_a_long_file_of_numbers_keeps_its_unicode_minus_signs(saved):
+    table = np.column_stack(
+        [np.arange(1000), np.random.default_rng(0).normal(size=(1000, 2))]
+    ).round(5)
+    text = pd.DataFrame(table, columns=["time", "q", "u"]).to_csv(index=False)
+    np.testing.assert_array_equal(read(saved(text.replace(",-", ",−"))), table)
+
+
 def test_units_come_from_the_header_unless_given(saved):
-    path = saved(CLEAN.replace("q", "q (°)"))
+    path = saved(CLEAN.replace("q", "q (°)").encode("cp1252"))
     np.testing.assert_allclose(read(path)[:, 1], np.radians([0.5, 1, -1.125]))
     np.testing.assert_allclose(read(path, angle_unit="rad", time_unit="ms")[1, :2], [0.00025, 1])
 
@@ -92,6 +101,7 @@ def test_tables_read_as_files_do():
         ("title\n" + CLEAN.replace("q", "angle"), "row 2: there is no column 'q'.*time, angle, u"),
         (CLEAN.replace("u\n", "u,q\n"), "row 1: there is more than one column 'q'"),
         (CLEAN.replace("\n", "\n\n").replace(",1,", ",ERR,"), "row 5: the column 'q' holds 'ERR'"),
+        (CLEAN.replace("0.25", "#N/A"), "row 3: the column 'time' holds '#N/A'"),
         (CLEAN.replace(",1,", ",NaN,"), "row 3: the column 'q' holds 'NaN'"),
         (CLEAN.replace(",1,", ",1_0,"), "row 3: the column 'q' holds '1_0'"),
         (CLEAN.replace(",1,", ",,"), "row 3: the column 'q' is empty"),
@@ -104,7 +114,7 @@ def test_tables_read_as_files_do():
         (CLEAN.replace(",1,", ',"1,'), "row 4: unexpected end"),
         ("time,q,u\n", "0 rows of data"),
         ("", "is a header with the columns time, q, u"),
-        (np.random.default_rng(0).bytes(3000), "not a text file"),
+        (bytes(range(256)) * 4, "not a text file"),
     ],
     ids=lambda value: value[:30] if isinstance(value, str) else "bytes",
 )
