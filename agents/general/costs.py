@@ -45,7 +45,7 @@ class Regret:
 
     def values(self, steps: Steps) -> Array:
         costs, weights, _ = self._weighted(steps)
-        return (costs * weights).ravel()
+        return _unless_diverged(costs * weights, steps)
 
     def last_step(self, steps: Steps) -> int:
         """The last step of one trajectory that counts."""
@@ -92,6 +92,7 @@ class Regret:
         """Each step's expected regret, and its chance of terminating."""
         model, summary = self.model, self.model.summary
         after = model.held(after)
+        controls = np.fmin(np.fmax(controls, -1), 1)  # Feedback on a diverged state gives NaN.
         rewards = model.rewards(model.held(states), controls, after)
         costs, hazards = summary.best - rewards, np.zeros(len(after))
         if model.hazard:
@@ -142,7 +143,8 @@ class Nearness(_Guide):
         after = model.held(steps.next_state)
         rewards = model.rewards(model.held(steps.state), steps.control, after)
         odds = _by_plan(model.log_odds(after, rewards), steps)
-        return -np.diff(np.maximum.accumulate(np.minimum(odds, 5), axis=1), prepend=0).ravel()
+        highest = np.maximum.accumulate(np.minimum(odds, 5), axis=1)
+        return _unless_diverged(-np.diff(highest, prepend=0), steps)
 
 
 @dataclass(frozen=True, eq=False)
@@ -160,8 +162,13 @@ class Familiarity(_Guide):
         reached = encode(self.model.held(steps.next_state), angles)
         gaps = cdist(reached / scale, known / scale).min(axis=1)
         # Far from the data the model means little, so a longer way is hardly worth more.
-        values: Array = -np.log1p(gaps) * self.discount ** (steps.step - steps.step[0])
-        return values
+        return _unless_diverged(-np.log1p(gaps) * self.discount**steps.step, steps)
+
+
+def _unless_diverged(values: Array, steps: Steps) -> Array:
+    """A state that was held within bounds to be scored must not make a lost plan look good."""
+    lost = ~np.isfinite(steps.next_state @ np.ones(steps.next_state.shape[1]))
+    return np.where(lost, np.inf, values.ravel())
 
 
 def _by_plan(values: Array, steps: Steps) -> Array:

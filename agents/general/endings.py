@@ -9,6 +9,8 @@ from motorlearn.agents.general.layout import spread
 from motorlearn.agents.models.likelihood import Slopes, descend
 from motorlearn.arrays import Array, Mask
 
+_ROUNDS = 8  # of finding which inputs matter
+_DOUBT = 0.1  # keeps an input whose terms the data say nothing of
 _PRIOR = 2.0  # the standard deviation of a coefficient, on standardised entries
 
 
@@ -62,21 +64,17 @@ class Hazard(NamedTuple):
         Z = (inputs - mean) / scale
         left, right = np.triu_indices(size - 1)
         terms = np.column_stack([np.ones(len(Z)), Z, Z[:, left] * Z[:, right]])
-        deviations = _PRIOR * np.concatenate([[10], np.ones(size), np.where(left == right, 1, 0.5)])
-        terms *= deviations
-        signs = np.where(terminated, 1.0, -1.0)
-
-        def objective(weights: Array) -> tuple[float, Slopes]:
-            margins = signs * (terms @ weights)
-
-            def slopes() -> tuple[Array, Array]:
-                wrong = expit(-margins)
-                curvature = (terms.T * (wrong * (1 - wrong))) @ terms + np.eye(len(weights))
-                return weights - (signs * wrong) @ terms, curvature
-
-            return float(weights @ weights / 2 - log_expit(margins).sum()), slopes
-
-        weights = deviations * descend(objective, [np.zeros(len(deviations))], 50, 1e-3)[0]
+        base = _PRIOR * np.concatenate([[10], np.ones(size), np.where(left == right, 1, 0.5)])
+        each = np.eye(size)
+        powers = np.vstack([np.zeros(size), each, each[left] + each[right]])  # (terms, inputs)
+        relevance, weights = np.ones(size), np.zeros(len(base))
+        for _ in range(_ROUNDS):
+            # MacKay's update: an input's priors widen as far as its terms are found to be needed.
+            deviations = base * np.prod(relevance**powers, axis=1)
+            units, known = _logistic(terms * deviations, terminated, weights / deviations)
+            weights = units * deviations
+            relevance *= ((units**2 @ powers + _DOUBT) / (known @ powers + _DOUBT)) ** 0.25
+            relevance = relevance.clip(0.05, 3.0)
         quadratic = np.zeros((size, size))
         quadratic[left, right] = weights[1 + size :]
         return cls(mean, scale, quadratic, weights[1 : 1 + size], float(weights[0]))
@@ -85,3 +83,20 @@ class Hazard(NamedTuple):
         Z = (inputs - self.mean) / self.scale
         odds: Array = np.einsum("ij,ij->i", Z @ self.quadratic + self.linear, Z) + self.intercept
         return odds
+
+
+def _logistic(terms: Array, outcomes: Mask, start: Array) -> tuple[Array, Array]:
+    """The weights under standard normal priors, and how far the data determine each, 0 to 1."""
+    signs = np.where(outcomes, 1.0, -1.0)
+
+    def slopes(weights: Array) -> tuple[Array, Array]:
+        wrong = expit(-signs * (terms @ weights))
+        curvature = (terms.T * (wrong * (1 - wrong))) @ terms + np.eye(len(weights))
+        return weights - (signs * wrong) @ terms, curvature
+
+    def objective(weights: Array) -> tuple[float, Slopes]:
+        misfit = -log_expit(signs * (terms @ weights)).sum()
+        return float(weights @ weights / 2 + misfit), lambda: slopes(weights)
+
+    weights = descend(objective, [start], 50, 1e-3)[0]
+    return weights, 1 - np.linalg.inv(slopes(weights)[1]).diagonal()

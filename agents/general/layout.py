@@ -5,7 +5,7 @@ from itertools import combinations
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy.ndimage import median_filter
+from scipy.ndimage import binary_propagation, median_filter
 
 from motorlearn.agents.planning.dynamics import encode
 from motorlearn.arrays import Array, Indices, Mask
@@ -187,17 +187,19 @@ def unjolted(rows: Rows, changes: Array) -> Mask:
     """The transitions without an impact, such as on a joint's stop, which would spoil a smooth fit.
 
     An impact departs from linear dynamics far more than most steps do, and than those around it.
+    The contact that follows lasts for as long as the steps stay far off.
     """
     calm = np.ones(len(changes), dtype=bool)
     if len(changes) < 4 * (rows.before.shape[1] + rows.controls.shape[1]):
         return calm
     for change in (changes / spread(changes)).T[:, :, None]:
         weights = None
-        for _ in range(4):
+        for _ in range(8):
             misses = np.abs(linear_misses(rows, change, weights))[:, 0] + 1e-3
             weights = 1 / np.maximum(misses, np.median(misses)) ** 2
-        usual = np.maximum(np.quantile(misses, 0.8), median_filter(misses, 15, mode="mirror"))
-        calm &= misses < 15 * usual
+        far = misses > 15 * np.quantile(misses, 0.8)
+        sudden = far & (misses > 15 * median_filter(misses, 15, mode="mirror"))
+        calm &= ~binary_propagation(sudden, mask=far)
     return calm
 
 

@@ -18,7 +18,7 @@ from motorlearn.arrays import Array
 _ON_COURSE = 0.1  # of an entry's spread
 _REFRESH = 8  # steps for which a plan that stays on course is left alone
 _PATIENCE = (10, 320)  # the least and most steps between searches
-_MOST_GROWTH, _SHORTEST = 10.0, 25  # of errors along an open-loop plan, and its least steps
+_MOST_GROWTH, _SHORTEST = 20.0, 15  # of errors along an open-loop plan, and its least steps
 _FIRST_TRIES, _GENERATIONS = 96, 6  # of a search
 _ILQR = ILQR(tolerance=1e-4)
 
