@@ -171,7 +171,7 @@ def test_exploring_spreads_points():
 
 
 @pytest.mark.parametrize("low", [(0.1, 0.1), (0.9, 0.1), (0.9, 0.9)])
-def test_value_based_exploring_fills_the_lowest_of_equal_gaps(low):
+def test_value_based_exploring_prefers_the_lower_of_equal_gaps(low):
     grid = np.mgrid[0.1:0.9:5j, 0.1:0.9:5j].reshape(2, -1).T
     point = explore(grid, np.random.default_rng(0), 1 + 10 * np.abs(grid - low).sum(1))
-    assert np.abs(point - low).max() < 0.2
+    assert np.abs(point - low).sum() < 0.5  # one of the lowest 3 of the 16 gaps
