@@ -69,7 +69,8 @@ class Regret:
             z = (points + moves[:, None] * sizes).reshape(-1, 2 * n + m)
             parts = self._rows(z[:, :n], z[:, n : n + m], z[:, n + m :])
             cost, hazard = (part.reshape(len(moves), -1) for part in parts)
-            return (cost - hazard * spared) * weights
+            values: Array = (cost - hazard * spared) * weights
+            return values
 
         with np.errstate(all="ignore"):
             return _differences(local, sizes)

@@ -60,7 +60,7 @@ class Layout:
                     pairs.append(pair)
                     free[pair], middle[pair], reach[pair] = False, centre[pair], radius[pair]
         wrapped = []
-        for i in np.flatnonzero(free):
+        for i in np.flatnonzero(free).tolist():
             # A turn is 2π, or else the entry's whole range, as for degrees.
             turns = [(np.pi if seen[:, i].min() >= 0 else 0.0, np.pi)]
             turns += [((high[i] + low[i]) / 2, (high[i] - low[i]) / 2)] * bool(bounded[i])
@@ -149,7 +149,7 @@ class Layout:
         # A step of over half a turn looks like a shorter one backwards, until speeds are heeded.
         turning = changes[:, : self.angles]
         if (np.abs(turning) > TURN / 4).any():
-            slow = (np.abs(turning) < TURN / 4).all(axis=1)
+            slow = np.abs(turning).max(axis=1) < TURN / 4
             misses = linear_misses(rows, turning, slow)
             if slow.sum() > 4 * rows.before.shape[1] and np.median(np.abs(misses)) < 0.1:
                 turning -= TURN * np.round(misses / TURN)

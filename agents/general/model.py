@@ -90,7 +90,8 @@ class WorldModel:
 
     def held(self, states: Array) -> Array:
         """``states`` within their bounds. Those of a rollout that has diverged go to a corner."""
-        return np.fmin(np.fmax(states, self.summary.bounds[0]), self.summary.bounds[1])
+        within: Array = np.fmin(np.fmax(states, self.summary.bounds[0]), self.summary.bounds[1])
+        return within
 
     def rewards(self, states: Array, controls: Array, after: Array) -> Array:
         """The reward of each step, less any learned bonus for terminating."""
@@ -98,13 +99,13 @@ class WorldModel:
             observations = self.layout.observations
             return self.given(observations(states), controls, observations(after))
         inputs = np.hstack([self.layout.features(states), controls])
-        return np.minimum(self.reward.regressor.predict(inputs), self.summary.ceilings[0])
+        return self.reward.regressor.predict(inputs).clip(max=float(self.summary.ceilings[0]))
 
     def bonuses(self, after: Array) -> Array:
         if not self.has_bonus:
             return np.zeros(len(after))
         bonuses = self.bonus.regressor.predict(self.layout.features(after))
-        return np.minimum(bonuses, self.summary.ceilings[1])
+        return bonuses.clip(max=float(self.summary.ceilings[1]))
 
     def log_odds(self, after: Array, rewards: Array) -> Array:
         """Of terminating, other than at the deadline."""
@@ -182,7 +183,8 @@ class WorldModel:
 
     def _bounds(self, seen: Array, centre: Array, scale: Array) -> Array:
         """The space's bounds wherever the environment keeps to them, and far ones elsewhere."""
-        bounds = centre + _FARTHEST * np.array([[-1], [1]]) * np.maximum(scale, np.abs(centre))
+        reach = _FARTHEST * np.maximum(scale, np.abs(centre))
+        bounds = np.array([centre - reach, centre + reach])
         angles, plain = self.layout.angles, self.layout.plain
         bounds[:, :angles] = [[-1e6], [1e6]]
         stated = np.array([self._low[plain], self._high[plain]])

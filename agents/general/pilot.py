@@ -136,11 +136,8 @@ class Pilot:
             if math.isfinite(plan.cost):
                 last = rough.last_step(problem.steps(plan.states, plan.controls))
                 plan = _ILQR.solve(problem, controls[: last + 1], 5)
-                plan = (
-                    held(problem, plan, steps)
-                    if math.isfinite(plan.cost)
-                    else _resized(plan, steps)
-                )
+                plan = held(problem, plan, steps) if math.isfinite(plan.cost) else plan
+                plan = _resized(plan, steps) if len(plan.controls) < steps else plan
             plans.append(_ILQR.solve(problem, plan, 3))
         return _ILQR.solve(problem, min(plans, key=lambda plan: plan.cost), 10)
 

@@ -48,8 +48,8 @@ class Sampling:
             plans = np.concatenate([plans, self._offspring(problem, plans, rng)])
             costs = np.append(costs, problem.totals(plans[len(costs) :]))
             # Plans of equal cost differ only where it is of no account, and would crowd out others.
-            costs, kept = (part[: self.elites] for part in np.unique(costs, return_index=True))
-            plans = plans[kept]
+            kept = np.unique(costs, return_index=True)[1][: self.elites]
+            plans, costs = plans[kept], costs[kept]
         return plans
 
     def random(self, problem: Problem, count: int, steps: int, rng: np.random.Generator) -> Array:

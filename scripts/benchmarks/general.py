@@ -23,7 +23,8 @@ FEW = 3  # seeds for the peers, and for the rows that take longest
 
 def pendulum_reward(obs: Array, action: Array, _: Array) -> Array:
     angle = np.arctan2(obs[:, 1], obs[:, 0])
-    return -(angle**2 + 0.1 * obs[:, 2] ** 2 + 0.001 * action[:, 0] ** 2)
+    costs: Array = angle**2 + 0.1 * obs[:, 2] ** 2 + 0.001 * action[:, 0] ** 2
+    return -costs
 
 
 def car_reward(_: Array, action: Array, after: Array) -> Array:
@@ -40,7 +41,7 @@ def disguised_pendulum() -> Env:
     env = gym.make("Pendulum-v1")
     high = np.array([8, 1, 1], dtype=np.float32)
     env = TransformObservation(env, lambda obs: obs[::-1], gym.spaces.Box(-high, high))
-    return RescaleAction(env, np.float32(2), np.float32(10))  # type: ignore[arg-type]
+    return RescaleAction(env, np.float32(2), np.float32(10))
 
 
 def disguised_reward(obs: Array, action: Array, after: Array) -> Array:
