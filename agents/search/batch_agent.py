@@ -43,7 +43,7 @@ class BatchAgent(StepwiseAgent):
         space, shape = self.world.observation_space, getattr(observation, "shape", ())
         batched = isinstance(space, spaces.Box) and len(shape) > 1 and shape[1:] == space.shape
         if batched and np.isfinite(observation).all():
-            rows: Any = np.reshape(observation, (shape[0], spaces.flatdim(space)))
+            rows: Any = np.reshape(observation, (len(observation), spaces.flatdim(space)))
         else:
             rows, batched = self._rows(observation)
         with one_thread():

@@ -87,7 +87,9 @@ class AutomatonAgent(DirectAgent):
 
     def _point(self, index: int) -> Array:
         bins = self.settings.bins
-        return (2 * np.array(np.unravel_index(index, (bins,) * self.size)) + 1.0) / bins - 1
+        cell = np.array(np.unravel_index(index, (bins,) * self.size), dtype=np.float64)
+        point: Array = (2 * cell + 1) / bins - 1
+        return point
 
     def _explore(self, observation: Array) -> Array:
         self._chosen = int(self.rng.choice(len(self.probabilities), p=self.probabilities))

@@ -156,7 +156,7 @@ class SmoothedBins(OutcomeModel):
     def _estimate(self, Z: Array, outcomes: Array, weights: Array) -> None:
         check_successes(outcomes)
         spans = np.ptp(Z, axis=0)
-        varying = max(np.count_nonzero(spans), 1)
+        varying = max(int(np.count_nonzero(spans)), 1)
         bins = max(round((len(Z) / 25) ** (1 / varying)), 2) if self.bins is None else self.bins
         bins = check_count("bins", bins, 1)
         if bins**varying > MOST_BINS or Z.shape[1] > 32:
@@ -174,7 +174,7 @@ class SmoothedBins(OutcomeModel):
             return total + table
 
         filled = trials > 0
-        votes = smoothed(filled * 1.0)
+        votes = smoothed(filled.astype(float))
         rates = smoothed(wins / np.where(filled, trials, 1.0)) / np.maximum(votes, 1.0)
         self._rates = np.where(votes > 0.5, rates.clip(0, 1), wins.sum() / trials.sum())
         count = np.maximum(smoothed(trials) - trials, 0.0)

@@ -30,6 +30,7 @@ _MOVES = (15, 60, 3000)  # the fewest and most after a resampling, and else this
 _OFFSET, _MEASURED_OFFSET, _SLOPE, _CURVATURE, _CROSS, _FREEDOM = 1.5, 4.0, 15.0, 15.0, 4.0, 3.0
 # Log-normal medians: of the noise on an action, of other noise, and of misfit as a share of f.
 _NOISE, _FLOOR, _MISFIT, _LOG_SPREAD = 0.04, 0.3, 0.07, 0.7
+_INWARD = 2.0  # the power of the first shots' preference for the interior
 _SLIP = 1e-3  # the chance of an outcome that the model cannot explain
 
 
@@ -87,7 +88,7 @@ class AimModel:
         return np.concatenate([_within_window(*each).mean(axis=0) for each in errors], dtype=float)
 
     def onto_ridges(self, inputs: Array, rng: np.random.Generator) -> Array:
-        """Each row's action, moved by Newton's method to near the ridge of a particle of its own."""
+        """Each row's action, moved by Newton's method to near a random particle's ridge."""
         chosen = rng.permutation(self._draw(len(inputs), rng.random()))
         drawn = self.particles[chosen, : self._terms]
         inputs, wanted = inputs.copy(), rng.normal(size=len(inputs))
@@ -105,7 +106,10 @@ class AimModel:
         error, sharpness = self._errors(particles, self._basis(inputs))
         chances = _within_window(error, sharpness)
         mean = chances.mean(axis=0)
-        gains = np.maximum(chances - chances[:, [mean.argmax()]], 0)
+        # Limits are usually set around the useful actions, so early shots look inwards first.
+        inward = (1 - 0.9 * inputs[:, : self.actions].clip(-1, 1) ** 2).prod(axis=1)
+        worth = chances * (inward ** (_INWARD * max(1 - self.seen / 150, 0))).astype(np.float32)
+        gains = np.maximum(worth - worth[:, [worth.mean(axis=0).argmax()]], 0)
         gains = gains[:, np.argsort(-(gains**2).sum(axis=0))[:32]]
         if self.unit is None:
             outcomes, variance = chances, mean * (1 - mean) + _SLIP
@@ -194,7 +198,7 @@ class AimModel:
         by = np.arange(1, self.actions + 1)[:, None, None]
         slopes = (i[:, None] == by) * factors[j] + (j[:, None] == by) * factors[i]
         basis = np.concatenate([[factors[i] * factors[j]], slopes]) * scales[:, None]
-        return basis.astype(np.float32)
+        return np.asarray(basis, dtype=np.float32)
 
     def _errors(self, particles: Array, basis: Singles) -> tuple[Singles, Singles]:
         """f, and the reciprocal of its standard deviation, each (particles, rows)."""
@@ -208,8 +212,9 @@ class AimModel:
     def _windows(self, particles: Array, inputs: Array) -> Singles:
         """How many windows make up the unit of distance: about e², before any shot is seen."""
         linear = np.vstack([np.ones(len(inputs)), (inputs - self.anchor).T])
-        logs = (2 - particles[:, -len(linear) :] @ linear).astype(np.float32)
-        return np.exp(logs.clip(-10, 10))
+        logs = np.asarray(2 - particles[:, -len(linear) :] @ linear, dtype=np.float32)
+        windows: Singles = np.exp(logs.clip(-10, 10))
+        return windows
 
     def _tables(self, shots: Shots) -> list[tuple[Singles, Shots]]:
         parts = (shots.part(rows) for rows in _parts(len(shots.hits)))
@@ -220,7 +225,7 @@ class AimModel:
         for basis, shots in tables:
             error, sharpness = self._errors(particles, basis)
             if shots.distances is None or self.unit is None:
-                chances, density = _within_window(error, sharpness), np.float32(1)
+                chances, density = _within_window(error, sharpness), np.ones(1, np.float32)
             else:
                 gain = self._windows(particles, shots.inputs)
                 size = gain * (shots.distances / self.unit).clip(1e-6, 1e3).astype(np.float32)
@@ -243,7 +248,7 @@ def _within_window(error: Singles, sharpness: Singles) -> Singles:
 
 def _student(deviations: Singles) -> Singles:
     """Student's density with five degrees of freedom, up to a constant."""
-    base: Singles = 1 / (1 + 0.23 * deviations**2)
+    base = np.asarray(1 / (1 + 0.23 * deviations**2), dtype=np.float32)
     return base * base * base
 
 

@@ -177,7 +177,7 @@ def _most_probable(
         gains = weights * slopes / (chances * _link(-logits, straight))
         curvature = gains * slopes
         scaled = design * np.sqrt(curvature)[:, None]
-        cholesky = np.linalg.cholesky(scaled.T @ scaled + np.diag(prior))
+        cholesky: Array = np.linalg.cholesky(scaled.T @ scaled + np.diag(prior)).astype(float)
         pull = design.T @ (curvature * logits + gains * (outcomes - chances))
         step = cho_solve((cholesky, True), pull, check_finite=False) - coefficients
         for _ in range(20):

@@ -141,7 +141,8 @@ class ShotAgent(BoxAgent):
     def _candidates(self) -> Array:
         shape = _CANDIDATES, self.size
         steps = self.rng.normal(size=shape) * np.exp(self.rng.uniform(-3.5, -0.5, shape))
-        return np.clip(self.rng.choice(self._good_points(), _CANDIDATES) + steps, -1, 1)
+        points: Array = self.rng.choice(self._good_points(), _CANDIDATES) + steps
+        return points.clip(-1, 1)
 
     def _observe(self, transition: Transition) -> None:
         reward, success = transition.reward, transition.info.get("is_success")
