@@ -71,9 +71,9 @@ def _contest(X: Array, Y: Array, Q: Array, truth: Array, peer: Any) -> list[tupl
 
 
 def _thesis_tables(rows: int, sets: int) -> Iterator[Row]:
-    for name, problem, size, count, pool, pooled in [
-        ("Table 2.3", problems.inverse_dynamics, rows, sets, np.max, "worst"),
-        ("Table 2.1", problems.rosenbrock, 40, 10, np.mean, "mean"),
+    for name, problem, size, count, pooled in [
+        ("Table 2.3", problems.inverse_dynamics, rows, sets, "worst"),
+        ("Table 2.1", problems.rosenbrock, 40, 10, "mean"),
     ]:
         results = np.array(
             [
@@ -81,7 +81,8 @@ def _thesis_tables(rows: int, sets: int) -> Iterator[Row]:
                 for rng in map(np.random.default_rng, range(count))
             ]
         )
-        error, peer_error = pool(results[:, :, 0], axis=0)
+        errors = results[:, :, 0]
+        error, peer_error = errors.max(axis=0) if pooled == "worst" else errors.mean(axis=0)
         seconds, peer_seconds = results[:, :, 1].mean(axis=0)
         job = f"{name}, {size:,} rows"
         yield Row(f"{job}: {pooled} of {count} sets", error, "normalised error", PEER, peer_error)
