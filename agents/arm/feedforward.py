@@ -199,7 +199,7 @@ class FeedforwardAgent(StepwiseAgent):
         """The states of least cost, followed step by step from the posture that the arm is in."""
         n, horizon = self.task.joints, self.task.horizon
         now, context = self.layout.step(observation) or 0, self.layout.context(observation)
-        states: Array = np.tile(self.layout.state(observation)[: 2 * n], (horizon + 1, 1))
+        states = np.tile(self.layout.state(observation)[: 2 * n], (horizon + 1, 1))
         for step in [*range(now, horizon), *range(now - 1, -1, -1)]:
             guess = states[step if step >= now else step + 2]
             states[step + 1] = self._best_state(guess, step, context).x
@@ -207,7 +207,7 @@ class FeedforwardAgent(StepwiseAgent):
         states[0] = (
             4 * (states[1] + states[3]) - 6 * states[2] - states[4] if horizon > 3 else states[1]
         )
-        return states
+        return np.asarray(states)
 
     def _best_state(self, guess: Array, step: int, context: Array, max_nfev: int = 100) -> Any:
         torque = np.zeros((1, self.task.joints))

@@ -70,7 +70,8 @@ def fit_model(
     cutoff = cutoff or choose_cutoff(stretches)
     motions = smooth_all(stretches, dt, cutoff)
     _check_enough(motions, columns)
-    with one_thread():
+    # A trial model may diverge, and is then turned down.
+    with one_thread(), np.errstate(over="ignore", invalid="ignore"):
         return _fit(model, learner, motions, columns, driven, cutoff)
 
 
@@ -137,7 +138,7 @@ def _fit(
 
     sound = np.flatnonzero(weights > 0.25 * np.median(weights) + 0.1 * weights.max())
     kept = np.unique(sound[np.linspace(0, len(sound) - 1, KEPT_STEPS).astype(int)])
-    return FittedModel(
+    fitted = FittedModel(
         name,
         learner,
         rigid.drive,
@@ -153,6 +154,13 @@ def _fit(
             "offsets": rigid.offsets,
         },
     )
+    misses = fitted.simulate(long.states[:, 0], long.torques)[:, -1] - long.states[:, -1]
+    if np.mean((np.abs(misses[:, :joints]) < np.pi).all(axis=1)) < 0.9:
+        raise ValueError(
+            f"The {name} model diverges on the logs that it was fitted to. Try a smaller dt, "
+            "another model, or fewer joints at a time."
+        )
+    return fitted
 
 
 def _steps(motions: list[Motion], most: int) -> tuple[Array, Array, Array, Indices]:

@@ -37,7 +37,8 @@ class Tree:
 
     def records(self, slots: Indices | int) -> Array:
         """The records in these slots."""
-        return self._store[self._places[slots, None] + LEAF * np.arange(self._fields)]
+        places: Indices = self._places[slots, None] + LEAF * np.arange(self._fields)
+        return self._store[places]
 
     def put(self, slot: int, record: Array) -> None:
         """Store a record in the next free slot, or in place of another."""

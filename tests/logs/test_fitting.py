@@ -7,6 +7,7 @@ import pytest
 
 import motorlearn
 from motorlearn.agents.logs.cleaning import smooth_all, split
+from motorlearn.agents.logs.model import FittedModel
 from motorlearn.agents.logs.reading import Columns, read_logs
 from motorlearn.scripts.benchmarks.logs import make_log, true_errors
 
@@ -153,6 +154,13 @@ def test_a_spreadsheets_copy_gives_the_same_model(log, model, tmp_path):
 def test_what_cannot_be_fitted_is_refused(log, change, options, message):
     with pytest.raises(ValueError, match=message):
         fit(log.eval(change), **options)
+
+
+def test_a_model_that_diverges_is_not_returned(log, monkeypatch):
+    simulate = FittedModel.simulate
+    monkeypatch.setattr(FittedModel, "simulate", lambda *args: np.nan * simulate(*args))
+    with pytest.raises(ValueError, match="diverges"):
+        fit(log)
 
 
 def test_too_little_is_refused(log):
