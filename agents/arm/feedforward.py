@@ -207,14 +207,15 @@ class FeedforwardAgent(StepwiseAgent):
         states[0] = (
             4 * (states[1] + states[3]) - 6 * states[2] - states[4] if horizon > 3 else states[1]
         )
-        return np.asarray(states)
+        return states
 
     def _best_state(self, guess: Array, step: int, context: Array, max_nfev: int = 100) -> Any:
         torque = np.zeros((1, self.task.joints))
 
         def residuals(state: Array) -> Array:
             rows = np.hstack([state[None], torque]) if self.layout.carries_torque else state[None]
-            return self.task.objective(Steps(rows, torque, rows, np.array([step]), context))[0]
+            steps = Steps(rows, torque, rows, np.array([step]), context)
+            return self.task.objective(steps).ravel()
 
         return least_squares(residuals, guess, max_nfev=max_nfev)
 
