@@ -154,7 +154,9 @@ class SRVAgent(DirectAgent):
         self._mean = self._mean + offset / count
         self._variance += (offset * (observation - self._mean) - self._variance) / count
         inputs = self._inputs(observation[None])[0]
-        spread = self.settings.spread * np.clip(1 - inputs @ self._critic, 0, 1) ** 3
+        # Hit rates stay far below 1, so they must narrow the search faster than ranks, which don't.
+        doubt = np.clip(1 - inputs @ self._critic, 0, 1) ** (3 if self._binary else 1)
+        spread = self.settings.spread * doubt
         self._step = spread * self.rng.normal(size=self.size)
         return self._to_action(inputs @ self._actor + self._step)
 
