@@ -145,9 +145,11 @@ class GeneralAgent(StepwiseAgent):
         if limit := self._time_limit:  # On average, half of an episode is still to come.
             horizon, discount = min(horizon, limit), min(discount, limit / (limit + 2))
         self._scout = self._pilot = Pilot(self.model, horizon, discount, self.seed)
-        # While no state looks better than another, practice heads for new ones.
-        if self.model.fitted and self.model.summary.flat:
-            after = self.rows.after
+        # Practice is drawn to new states, until an ending or a given reward shows what matters.
+        rows = self.rows
+        unsure = self.world.reward is None and not rows.terminated.any()
+        if self.model.fitted and (self.model.summary.flat or unsure):
+            after = rows.after
             visited = self.model.layout.states(after[sample(len(after), 100)])
             self._scout = dataclasses.replace(self._pilot, visited=visited)
 

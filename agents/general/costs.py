@@ -31,11 +31,14 @@ class Regret:
         tail: What follows the plan: "nothing"; "stay", in its last state; or "settle", which is
             to stay in whichever of its states is best. That lets an open-loop plan be judged by
             where it gets to, when only feedback could keep it there.
+        visited: If given, states far from these are hoped to pay more than the model says. Else a
+            reward that it wrongly thinks poor would never be found out.
     """
 
     model: WorldModel
     discount: float
     tail: str = "stay"
+    visited: Array | None = None
 
     @property
     def loss(self) -> float:
@@ -96,6 +99,9 @@ class Regret:
         controls = np.fmin(np.fmax(controls, -1), 1)  # Feedback on a diverged state gives NaN.
         rewards = model.rewards(model.held(states), controls, after)
         costs, hazards = summary.best - rewards, np.zeros(len(after))
+        if self.visited is not None:
+            far = _gaps(model, after, self.visited) ** 4
+            costs -= (summary.ceilings[0] - summary.best) * far / (1 + far)
         if model.hazard:
             hazards = expit(model.log_odds(after, rewards))
             if (loss := self.loss) > 0:  # Failures that it has yet to meet lie far from the start.
@@ -157,13 +163,17 @@ class Familiarity(_Guide):
     discount: float
 
     def values(self, steps: Steps) -> Array:
-        angles = self.model.layout.angles
-        known = encode(self.visited, angles)
-        scale = spread(known)
-        reached = encode(self.model.held(steps.next_state), angles)
-        gaps = cdist(reached / scale, known / scale).min(axis=1)
+        gaps = _gaps(self.model, self.model.held(steps.next_state), self.visited)
         # Far from the data the model means little, so a longer way is hardly worth more.
         return _unless_diverged(-np.log1p(gaps) * self.discount**steps.step, steps)
+
+
+def _gaps(model: WorldModel, states: Array, visited: Array) -> Array:
+    """The distance from each state to the nearest visited one, in standard deviations."""
+    known = encode(visited, model.layout.angles)
+    scale = spread(known)
+    gaps: Array = cdist(known / scale, encode(states, model.layout.angles) / scale).min(axis=0)
+    return gaps
 
 
 def _unless_diverged(values: Array, steps: Steps) -> Array:

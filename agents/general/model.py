@@ -159,8 +159,9 @@ class WorldModel:
         if self.has_bonus:
             extra = rows.rewards[ended] - self.reward.regressor.predict(inputs[ended])
             self.bonus.regressor.fit(self.layout.features(after[ended]), extra)
-        # A fit may promise more than has been seen, but not without end.
-        return np.array([seen.max() + np.ptp(seen) for seen in (rows.rewards[ordinary], extra)])
+        # A fit may promise more than has been seen, but less so once the best has become usual.
+        paid = (rows.rewards[ordinary], extra)
+        return np.array([2 * seen.max() - np.median(seen) for seen in paid])
 
     def _is_flat(self, states: Array, controls: Array, after: Array) -> bool:
         """Whether these controls would have earned the same in other states."""

@@ -43,7 +43,7 @@ class Course(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Pilot:
-    """Chooses controls on a model. Given ``visited`` states, it heads for others instead."""
+    """Chooses controls on a model. Given ``visited`` states, it is drawn to others."""
 
     model: WorldModel
     horizon: int
@@ -68,8 +68,8 @@ class Pilot:
         left = self._steps_left(state)
         if to_the_end := left <= 2 * steps:
             steps, tail = max(int(left), 1), "nothing"
-        cost: Cost = Regret(self.model, self.discount, tail)
-        if self.visited is not None:
+        cost: Cost = Regret(self.model, self.discount, tail, self.visited)
+        if self.visited is not None and self.model.summary.flat:
             cost = Familiarity(self.model, self.visited, self.discount)
         limits = np.ones(self.model.controls.size)
         problem = Problem(self.model.dynamics, cost, state, -limits, limits)
@@ -93,7 +93,8 @@ class Pilot:
     @property
     def _smooth(self) -> bool:
         """Whether plans can be improved by their derivatives."""
-        return self.model.controls.choices is None and self.visited is None
+        roaming = self.visited is not None and self.model.summary.flat
+        return self.model.controls.choices is None and not roaming
 
     @property
     def _sampler(self) -> Sampling:

@@ -95,9 +95,7 @@ def run(quick: bool) -> Iterator[Row]:
         yield from returns("hyperbf", case, seeds)
     if not quick:
         yield from steps_to_swing_up(seeds[:FEW])
-        for case in VARIANTS:
-            yield from returns("hyperbf", case, seeds)
-        for case in FURTHER:
+        for case in VARIANTS + FURTHER:
             yield from returns("hyperbf", case, seeds[:FEW])
         for case in (PENDULUM_GIVEN, *GYMNASIUM[:3]):
             yield from returns("lwr", case._replace(peer=""), seeds[:FEW])
