@@ -5,9 +5,11 @@ INSTALLED := .venv/installed
 
 .PHONY: demo test lint
 
+# Running it again keeps what runs/demo already holds.
 demo: $(INSTALLED)
-	$(BIN)/motorlearn compare --config scripts/demo.toml --out runs/demo
-	$(BIN)/motorlearn play runs/demo --video runs/demo/swing-up.gif --overwrite
+	$(BIN)/motorlearn compare SwingUp-v0 --agents hyperbf,sac --steps hyperbf=600,sac=12000 \
+		--seeds 1 --out runs/demo
+	test -e runs/demo/swing-up.gif || $(BIN)/motorlearn play runs/demo --video runs/demo/swing-up.gif
 
 test: $(INSTALLED)
 	$(BIN)/pytest -q -n 2

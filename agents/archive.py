@@ -26,6 +26,7 @@ STORABLE = {
     "CircleObjective": "arm_objectives",
     "MoveObjective": "arm_objectives",
     "SwingObjective": "arm_objectives",
+    "GoalObjective": "agents.logs.environment",
     "HyperBF": "agents.models.hyperbf",
     "LocalRegression": "agents.models.local",
     "RBF": "agents.models.rbf",

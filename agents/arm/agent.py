@@ -11,6 +11,7 @@ from motorlearn.agents.arm.transfer import transitions_of
 from motorlearn.agents.arm.trial import Course, Trial
 from motorlearn.agents.models.arm_models import make_arm_model
 from motorlearn.agents.models.experience import Experience
+from motorlearn.agents.models.local import LocalRegression
 from motorlearn.agents.models.regressor import Regressor
 from motorlearn.agents.planning.dynamics import Dynamics
 from motorlearn.agents.planning.lqr import expand, sweep
@@ -72,7 +73,11 @@ class ArmAgent(ArmController):
         super().__init__(name, world, dataclasses.replace(settings, model=None), seed, env)
         task = self.layout.task
         self.joints, self.driven, self.dt = task.joints, task.driven, task.dt
-        self.model = make_arm_model(name, task.joints, task.driven, task.dt, settings.regressor)
+        regressor = settings.regressor
+        if regressor is None and name == "lwr":
+            # Quadratic models learn in half the trials, but a third joint doubles their terms.
+            regressor = LocalRegression(degree=2 if task.joints <= 2 else 1, warm_start=True)
+        self.model = make_arm_model(name, task.joints, task.driven, task.dt, regressor)
         self.experience = Experience(2 * task.joints, len(task.driven), settings.capacity)
         self.best: Plan | None = None
         self._dynamics: Dynamics | None = None

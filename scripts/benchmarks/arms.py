@@ -50,7 +50,7 @@ def run(quick: bool) -> Iterator[Row]:
 def trials_needed(
     task: str, condition: str, options: dict[str, Any], agents: dict[str, int], seeds: range
 ) -> Iterator[Row]:
-    """Trials until within 5% of the best return (10% of the oracle's, with noise), or to balance."""
+    """Trials to come within 5% of the best return (with noise, 10%), or else to balance."""
     env, noisy = _make(task, options), options == NOISE
     steps, episodes = ENVIRONMENTS[f"{task}-v0"].steps, 5 if noisy else 1
     oracle = motorlearn.make_agent("oracle", _make(task, options), seed=0).learn(steps)
