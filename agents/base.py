@@ -72,22 +72,32 @@ class Agent(ABC):
 
         An unfinished episode carries on, unless something else has used the environment since.
         ``callback(agent)`` is called as steps are taken, and stops learning by returning False.
+        If it uses the environment, a new episode starts.
         """
         from rich.progress import Progress
 
         steps = check_count("total_timesteps", total_timesteps)
         if self.env is None:
             raise ValueError("This agent has no environment: pass env= to load_agent.")
+        if callback is not None and not callable(callback):
+            raise ValueError(f"callback must be a function of the agent, not {callback!r}.")
         resume, self._left_as = self._left_as == _fingerprint(self.env), None
         first = self.num_timesteps
         with one_thread(), Progress(transient=True, disable=not progress_bar) as bar:
             job = bar.add_task(f"Training {self.name}", total=steps)
-            for _ in self._practise(self.env, steps, resume):
+            practice, used = self._practise(self.env, steps, resume), False
+            while next(practice, "finished") is None:
+                done = self.num_timesteps - first
                 if progress_bar:
-                    bar.update(job, completed=self.num_timesteps - first)
-                if callback is not None and callback(self) is False:
-                    break
-        self._left_as = _fingerprint(self.env)
+                    bar.update(job, completed=done)
+                if callback is not None:
+                    before, answer = _fingerprint(self.env), callback(self)
+                    used = before != _fingerprint(self.env)
+                    if answer is False or answer is np.False_:
+                        break
+                    if used and done < steps:
+                        practice = self._practise(self.env, steps - done, resume=False)
+        self._left_as = None if used else _fingerprint(self.env)
         return self
 
     def save(self, path: PathLike) -> None:

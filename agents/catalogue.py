@@ -12,7 +12,7 @@ from motorlearn.agents.base import Agent
 from motorlearn.agents.world import Env, RewardFunction, World
 from motorlearn.arrays import Data
 from motorlearn.files import PathLike
-from motorlearn.options import check_choice, check_count, check_names
+from motorlearn.options import check_choice, check_count, check_flag, check_names
 
 
 @dataclasses.dataclass(frozen=True)
@@ -72,7 +72,8 @@ def make_agent(
         describe: Whether the agent is given the environment's description of its task.
         options: The agent's settings.
     """
-    env = gym.make(env) if isinstance(env, str) else _single(env)
+    env = _single(env)
+    check_flag("describe", describe)
     if reward is not None and not callable(reward):
         raise ValueError(f"reward must be a function of (obs, action, next_obs), not {reward!r}.")
     if seed is None:
@@ -83,7 +84,7 @@ def make_agent(
 
 
 def load_agent(
-    path: PathLike, env: Env | None = None, reward: RewardFunction | None = None
+    path: PathLike, env: Env | str | None = None, reward: RewardFunction | None = None
 ) -> Agent:
     """Load a saved agent, ready to act and to learn on.
 
@@ -104,7 +105,8 @@ def load_agent(
             limit = recipe["max_episode_steps"]
             env = gym.make(recipe["id"], max_episode_steps=limit, **recipe["options"])
     else:
-        world = World.of(_single(env), reward, describe=saved["kind"] != "general")
+        env = _single(env)
+        world = World.of(env, reward, describe=saved["kind"] != "general")
     if difference := _difference({**saved, "reward_given": reward is not None}, world.to_data()):
         raise ValueError(f"{path} was trained on a different task: its {difference}.")
     agent = _build(data["name"], world, data["settings"], data["seed"], env)
@@ -145,7 +147,9 @@ def _build(name: str, world: World, options: Data, seed: int, env: Env | None) -
     return cls(name, world, cls.Settings(**options), seed, env)
 
 
-def _single(env: Env) -> Env:
+def _single(env: Env | str) -> Env:
+    if isinstance(env, str):
+        return gym.make(env)
     if not isinstance(env, gym.Env):
         raise ValueError(f"env must be one Gymnasium environment, not a {type(env).__name__}.")
     return env

@@ -30,5 +30,10 @@ class Objective(Protocol):
 def step_costs(objective: Objective, steps: Steps) -> Array:
     """The cost of each row: the sum of its squared residuals."""
     residuals = objective(steps)
+    if len(shape := np.shape(residuals)) != 2 or shape[0] != len(steps.step):
+        raise ValueError(
+            f"An objective must return one row of residuals a step, ({len(steps.step)}, terms), "
+            f"not the shape {shape}."
+        )
     costs: Array = np.einsum("ij,ij->i", residuals, residuals)
     return costs

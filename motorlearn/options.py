@@ -23,6 +23,13 @@ def check_names(what: str, names: Iterable[str], choices: Collection[str]) -> No
         check_choice(what, name, choices)
 
 
+def check_flag(name: str, value: object) -> bool:
+    """Return ``value`` if it is true or false, as the text "false" is not."""
+    if value not in (True, False):
+        raise ValueError(f"{name} must be True or False, not {value!r}.")
+    return bool(value)
+
+
 def check_count(name: str, value: object, low: int = 0, high: int = 10**12) -> int:
     """Return ``value`` if it is a whole number from ``low`` to ``high``; 1e4 counts as one."""
     whole = isinstance(value, Integral) or (isinstance(value, float) and value.is_integer())

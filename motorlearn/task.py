@@ -7,8 +7,10 @@ mean. It never holds dynamics or an optimum.
 from dataclasses import dataclass
 from typing import ClassVar, TypeAlias
 
+import numpy as np
+
 from motorlearn.objective import Objective
-from motorlearn.options import check_count, check_names, check_number
+from motorlearn.options import check_count, check_flag, check_names, check_number
 
 ARM_ENTRIES = ("angle", "cos", "sin", "speed", "torque", "context", "clock")
 
@@ -43,19 +45,28 @@ class ArmTask:
     noisy_sensors: bool = False
 
     def __post_init__(self) -> None:
+        if not callable(self.objective):
+            raise ValueError(f"objective must be a function of steps, not {self.objective!r}.")
+        for name in ("observation", "torque_limits", "driven"):
+            if np.ndim(value := getattr(self, name)) != 1:
+                raise ValueError(f"{name} must be a tuple or a list, not {value!r}.")
         check_number("dt", self.dt, 0, above=True)
-        check_count("horizon", self.horizon, 1, 100_000)
+        object.__setattr__(self, "horizon", check_count("horizon", self.horizon, 1, 100_000))
+        if self.torque_rate is not None:
+            check_number("torque_rate", self.torque_rate, 0, above=True)
+        check_flag("noisy_sensors", self.noisy_sensors)
         check_names("observation entry", self.observation, ARM_ENTRIES)
         limits = tuple(check_number("A torque limit", x, 0, above=True) for x in self.torque_limits)
         object.__setattr__(self, "observation", tuple(self.observation))
         object.__setattr__(self, "torque_limits", limits)
-        object.__setattr__(self, "driven", tuple(self.driven) or tuple(range(len(limits))))
+        driven = tuple(check_count("A driven joint", joint) for joint in self.driven)
+        object.__setattr__(self, "driven", driven or tuple(range(len(limits))))
 
         count, joints = self.observation.count, self.joints
         angles = (count("angle"), count("cos"), count("sin"))
         if not joints or angles not in ((joints, 0, 0), (0, joints, joints)):
             raise ValueError("Each joint needs a 'speed', and an 'angle' or a 'cos' and a 'sin'.")
-        if len(set(self.driven) & set(range(joints))) != len(limits) or not limits:
+        if not 0 < len(limits) == len(self.driven) == len(set(self.driven) & set(range(joints))):
             raise ValueError(f"driven must name one of the {joints} joints for each torque limit.")
         if count("torque") not in ((len(limits),) if self.torque_rate else (0, len(limits))):
             raise ValueError("The observation needs one 'torque' for each driven joint.")

@@ -1,11 +1,13 @@
 """Learning optimal control (thesis 4.2): act with noise, fit a model, plan on it, and repeat."""
 
+import copy
 import dataclasses
 import math
 from typing import Any
 
 import numpy as np
 
+from motorlearn.agents.archive import is_storable
 from motorlearn.agents.arm.controller import ArmController, PlanningSettings, plan_to_data
 from motorlearn.agents.arm.transfer import transitions_of
 from motorlearn.agents.arm.trial import Course, Trial
@@ -20,7 +22,7 @@ from motorlearn.agents.stepwise import Transition
 from motorlearn.agents.world import PLAIN_WRAPPERS, Env, World, layers_to_task
 from motorlearn.arrays import Array, Data
 from motorlearn.kernel import one_thread
-from motorlearn.options import check_count, check_number
+from motorlearn.options import check_count, check_flag, check_number
 
 FADING = 0.7  # of the exploration noise, from one trial to the next
 GROWTH = 0.15  # Experience that has grown by this share calls for a new fit.
@@ -51,8 +53,9 @@ class ArmSettings(PlanningSettings):
     def __post_init__(self) -> None:
         super().__post_init__()
         check_number("exploration", self.exploration, 0, 1)
-        check_count("capacity", self.capacity, 50, 100_000)
+        object.__setattr__(self, "capacity", check_count("capacity", self.capacity, 50, 100_000))
         check_count("warm_up", self.warm_up, 2, self.capacity)
+        check_flag("within_trials", self.within_trials)
 
 
 class ArmAgent(ArmController):
@@ -153,7 +156,8 @@ class ArmAgent(ArmController):
 
     def _refit(self, tune: bool) -> None:
         self.experience.thin()
-        self.model.fit(*self.experience.transitions(), tune=tune)
+        # A copy is fitted, so that Ctrl-C leaves a whole model to save or to go on with.
+        self.model = copy.deepcopy(self.model).fit(*self.experience.transitions(), tune=tune)
         self._untuned *= not tune
         self._use_model()
 
@@ -166,7 +170,8 @@ class ArmAgent(ArmController):
         self._notice_disturbances(trial)
         layout, problem = self.layout, self._problem(trial.first_observation, 0)
         wrappers = layers_to_task(self.env)[:-1] if self.env else []
-        if not layout.task.noisy_sensors and any(type(w) not in PLAIN_WRAPPERS for w in wrappers):
+        wrapped = any(type(wrapper) not in PLAIN_WRAPPERS for wrapper in wrappers)
+        if not layout.task.noisy_sensors and (wrapped or not is_storable(layout.task.objective)):
             trial.check_rewards(layout.task.objective, problem)
         if not self._same_context(trial.first_observation):
             self.best = None

@@ -18,6 +18,7 @@ from motorlearn.agents.planning.restarts import restart
 from motorlearn.agents.stepwise import StepwiseAgent
 from motorlearn.agents.world import Env, World
 from motorlearn.arrays import Array, Data
+from motorlearn.objective import Steps, step_costs
 from motorlearn.options import check_count
 
 SOLVE_ITERATIONS = 60
@@ -38,7 +39,7 @@ class PlanningSettings:
     restarts: int = 24
 
     def __post_init__(self) -> None:
-        check_count("restarts", self.restarts, 0, 10_000)
+        object.__setattr__(self, "restarts", check_count("restarts", self.restarts, 0, 10_000))
 
 
 class Intent(NamedTuple):
@@ -179,6 +180,7 @@ class ArmController(StepwiseAgent):
         intent = self.intent and {
             "plan": plan_to_data(self.intent.plan),
             "context": self.intent.context,
+            "described_cost": self._described_cost(self.intent),
         }
         return {
             **super().to_data(),
@@ -186,14 +188,30 @@ class ArmController(StepwiseAgent):
             "feedback": self.feedback.to_data(),
             "disturbed": self.disturbed,
             "step_cost": self._step_cost,
+            "wraps": self.layout.wraps,
         }
 
     def restore(self, data: Data) -> None:
         super().restore(data)
         self.feedback.restore(data["feedback"])
         self.disturbed, self._step_cost = data["disturbed"], data["step_cost"]
+        self.layout.wraps = data["wraps"]
         if (intent := data["intent"]) is not None:
             self.intent = Intent(Plan(**intent["plan"]), intent["context"])
+            then, now = intent["described_cost"], self._described_cost(self.intent)
+            if not np.isclose(then, now, rtol=1e-6, atol=1e-12, equal_nan=True):
+                raise ValueError(
+                    f"This agent was trained on a different task: its objective charged {then:.6g} "
+                    f"for its plan, and now charges {now:.6g}. Pass the file as model= to "
+                    "make_agent to use its experience for the new one."
+                )
+
+    def _described_cost(self, intent: Intent) -> float:
+        """What the objective charges for a plan. It stands in for code that a file cannot hold."""
+        states, controls = intent.plan.states, intent.plan.controls
+        steps = Steps(states[:-1], controls, states[1:], np.arange(len(controls)), intent.context)
+        with np.errstate(all="ignore"):
+            return float(step_costs(self.layout.task.objective, steps).sum())
 
 
 def plan_to_data(plan: Plan) -> Data:

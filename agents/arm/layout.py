@@ -15,6 +15,7 @@ class ArmLayout:
         limits: The torque limit of each driven joint.
         speed_limit: The fastest speed that an observation can show.
         periodic: Whether angles are shown as cosines and sines, so that whole turns are lost.
+        wraps: For each joint, whether they are lost: as above, or as its angle was seen to wrap.
         carries_torque: Whether a state ends with the previous torques.
         has_clock: Whether observations show the step.
     """
@@ -37,6 +38,7 @@ class ArmLayout:
         self.periodic, self.carries_torque, self.has_clock = (
             entry in task.observation for entry in ("cos", "torque", "clock")
         )
+        self.wraps = np.full(self.joints, self.periodic)
         self.speed_limit = float(np.maximum(seen.high, -seen.low)[self._at["speed"]].max())
         self._sensors = np.concatenate([self._at["angle"], self._at["speed"]])
         self._least, self._most = seen.low[self._sensors], seen.high[self._sensors]
@@ -44,14 +46,30 @@ class ArmLayout:
         self._middle, self._half_range = (high + low) / 2, (high - low) / 2
 
     def state(self, observation: Array, near: Array | None = None) -> Array:
-        """The state. Periodic angles take the turn that is nearest to the state ``near``."""
+        """The state. Angles that wrap take the turn that is nearest to the state ``near``."""
         at = self._at
         angles = observation[at["angle"]]
         if self.periodic:
             angles = np.arctan2(observation[at["sin"]], observation[at["cos"]])
-            if near is not None:
-                angles += 2 * np.pi * np.round((near[: self.joints] - angles) / (2 * np.pi))
+        if near is not None:
+            turns = np.round((near[: self.joints] - angles) / (2 * np.pi))
+            angles += 2 * np.pi * np.where(self.wraps, turns, 0)
         return np.concatenate([angles, observation[at["speed"]], observation[at["torque"]]])
+
+    def notice(self, before: Array, after: Array) -> None:
+        """Look in a step's observations for an angle that wraps, and for bounds that are false."""
+        readings = after[self._sensors]
+        excess = np.maximum(self._least - readings, readings - self._most)
+        if (outside := excess > 1e-3 * (1 + np.abs(readings))).any():
+            entry = self._sensors[outside.argmax()]
+            raise ValueError(
+                f"Observation entry {entry} is {after[entry]:.6g}, which is outside the bounds of "
+                "observation_space. Widen them, or make them infinite."
+            )
+        if not self.periodic:
+            angle, speed = self._at["angle"], self._at["speed"]
+            jump = (after - before)[angle] - self.task.dt * (after + before)[speed] / 2
+            self.wraps |= np.abs(np.abs(jump) - 2 * np.pi) < 0.5
 
     def is_clear(self, observation: Array) -> bool:
         """Whether no angle or speed is at a bound of the space, where it may have been clipped."""

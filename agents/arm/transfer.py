@@ -2,6 +2,7 @@
 
 import math
 import os
+from types import SimpleNamespace
 from typing import Any
 
 from motorlearn.agents.archive import read_archive
@@ -11,10 +12,14 @@ from motorlearn.task import ArmTask
 
 def transitions_of(source: Any, task: ArmTask) -> tuple[Array, Array, Array]:
     """The (states, torques, next states) of an agent, a fitted model or the file of either."""
+    given = source
     if isinstance(source, str | os.PathLike):
         source = _load(source)
-    if not hasattr(source, "transitions"):
-        raise ValueError(f"model must be an arm agent, a fitted model or a file, not {source!r}.")
+    if not all(hasattr(source, name) for name in ("transitions", "joints", "driven", "dt")):
+        raise ValueError(
+            "model must be a hyperbf, lwr or lagrangian agent of an arm, a fitted model or the "
+            f"file of either, not {given!r}."
+        )
     if (source.joints, tuple(source.driven)) != (task.joints, task.driven):
         raise ValueError(
             f"The model has {source.joints} joints and drives {tuple(source.driven)}, but the "
@@ -27,7 +32,16 @@ def transitions_of(source: Any, task: ArmTask) -> tuple[Array, Array, Array]:
 
 
 def _load(path: str | os.PathLike[str]) -> Any:
+    """An agent's file is only read: to load the agent could take its environment and objective."""
     import motorlearn
 
-    is_agent = "world" in read_archive(path, "model", "agent")
-    return motorlearn.load_agent(path) if is_agent else motorlearn.load_model(path)
+    data = read_archive(path, "model", "agent")
+    if "world" not in data:
+        return motorlearn.load_model(path)
+    if data["world"]["kind"] != "arm" or "transitions" not in data["learned"]:
+        return None
+    task, transitions = data["world"]["task"], data["learned"]["transitions"]
+    joints = task["observation"].count("speed")
+    return SimpleNamespace(
+        transitions=transitions, joints=joints, driven=task["driven"], dt=task["dt"]
+    )

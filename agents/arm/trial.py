@@ -38,6 +38,7 @@ class Trial:
     costs: list[float] = field(default_factory=list)
 
     def record(self, transition: Transition, layout: ArmLayout) -> None:
+        layout.notice(transition.observation, transition.next_observation)
         self.states.append(layout.state(transition.next_observation, near=self.states[-1]))
         self.torques.append(layout.torque(transition.action, transition.observation))
         self.costs.append(-transition.reward)
@@ -52,11 +53,11 @@ class Trial:
         """Refuse a description that the rewards contradict."""
         steps = problem.steps(np.array(self.states), np.array(self.torques))
         described = step_costs(objective, steps)
-        wrong = ~np.isclose(self.costs, described, rtol=1e-3, atol=1e-3 * described.mean())
+        wrong = ~(np.abs(self.costs - described) <= 1e-3 * (described + described.mean()))
         if wrong.any():
             step = int(wrong.argmax())
             raise ValueError(
                 f"Step {step + 1} paid {-self.costs[step]:.6g}, where the task's description gives "
-                f"{-described[step]:.6g}, so a wrapper has changed the rewards, observations or "
-                "actions. Pass describe=False to learn the wrapped task."
+                f"{-described[step]:.6g}, so either that is wrong or a wrapper has changed the "
+                "rewards, observations or actions. Pass describe=False to learn without it."
             )

@@ -13,6 +13,8 @@ class PluggedRegressor:
     """Wraps a regressor. One with no compiled ``kernel`` is called row by row, which is slow."""
 
     def __init__(self, regressor: str | Regressor) -> None:
+        if isinstance(regressor, type):
+            raise ValueError(f"regressor must be an instance, such as {regressor.__name__}().")
         self.regressor = make_regressor(regressor)
         for method in ("fit", "predict", "jacobian", "uncertainty"):
             if not hasattr(self.regressor, method):

@@ -62,6 +62,9 @@ def test_learn_predict_save_and_load(pairing, tmp_path):
         ({"feedback": "lqrr"}, "Did you mean 'lqr'"),
         ({"exploration": -1}, "exploration must be a finite number at least 0"),
         ({"seed": 0.5}, "seed must be a whole number"),
+        ({"within_trials": "false"}, "within_trials must be True or False"),
+        ({"describe": "no"}, "describe must be True or False"),
+        ({"regressor": motorlearn.RBF}, "regressor must be an instance"),
         ({"name": "srv"}, "needs a task of the kind 'shot'"),
     ],
 )
@@ -73,6 +76,9 @@ def test_a_mistake_is_named(arguments, message):
 def test_a_callback_can_stop_learning_and_bad_observations_are_refused():
     agent = motorlearn.make_agent("random", "Pendulum-v1", seed=0)
     assert agent.learn(100, callback=lambda a: a.num_timesteps < 9).num_timesteps == 9
+    assert agent.learn(100, callback=lambda a: np.less(a.num_timesteps, 12)).num_timesteps == 12
+    with pytest.raises(ValueError, match="callback must be a function"):
+        agent.learn(1, callback=[print])
     for observation, message in (([1, 0], "shape"), ([1, 0, np.nan], "not finite")):
         with pytest.raises(ValueError, match=message):
             agent.predict(np.array(observation))

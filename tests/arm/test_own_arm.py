@@ -1,0 +1,140 @@
+"""The arm agents on a user's own environment, and at odd moments."""
+
+import dataclasses
+
+import gymnasium as gym
+import numpy as np
+import pytest
+from scipy import linalg
+
+import motorlearn
+from motorlearn.objective import Steps, step_costs
+
+
+class Flaps(gym.Env):
+    """Uncoupled links that turn from 2.6 rad to a goal beyond π, with actions from 2 to 10."""
+
+    def __init__(self, joints=2, goal=3.6, wrap=False, bound=np.inf, bonus=0.0, **task):
+        def objective(steps):
+            angles, speeds = np.split(steps.next_state, 2, axis=1)
+            return np.hstack([2 * np.sin((angles - goal) / 2), 0.05 * speeds, 0.01 * steps.control])
+
+        self.joints, self.wrap, self.bonus, self.objective = joints, wrap, bonus, objective
+        self.observation_space = gym.spaces.Box(-bound, bound, (2 * joints + 1,))
+        self.action_space = gym.spaces.Box(2, 10, (joints,))
+        entries = ("angle",) * joints + ("speed",) * joints + ("clock",)
+        described = motorlearn.ArmTask(objective, 0.03, 30, entries, (8.0,) * joints)
+        self.task = dataclasses.replace(described, **task)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.state, self.steps = np.repeat([2.6, 0.0], self.joints), 0
+        return self.observe(), {}
+
+    def observe(self):
+        angles, speeds = np.split(self.state, 2)
+        angles = (angles + np.pi) % (2 * np.pi) - np.pi if self.wrap else angles
+        return np.float32([*angles, *speeds, self.steps / 30])
+
+    def step(self, action):
+        assert action in self.action_space
+        torque, x, n = 2 * (action.astype(float) - 6), self.state, self.joints
+        slopes = [np.zeros(2 * n)]
+        for ahead in (0, 0.015, 0.015, 0.03):
+            point = x + ahead * slopes[-1]
+            slopes.append(np.append(point[n:], (torque - 3 * np.cos(point[:n])) / 0.2))
+        self.state = x + 0.005 * np.dot([1, 2, 2, 1], slopes[1:])
+        row = Steps(x[None], torque[None], self.state[None], np.array([self.steps]), np.empty(0))
+        self.steps += 1
+        reward = self.bonus - step_costs(self.objective, row)[0]
+        return self.observe(), reward, self.steps == 30, False, {}
+
+
+def train(env, steps=30, name="lagrangian", **options):
+    return motorlearn.make_agent(name, env, seed=0, **{"restarts": 2, **options}).learn(steps)
+
+
+def score(agent, env):
+    return motorlearn.evaluate(agent, env, episodes=1).mean_return
+
+
+@pytest.mark.parametrize("feedback", ["replan", "lqr"])
+def test_angles_that_wrap_earn_the_same_as_ones_that_do_not(feedback, tmp_path):
+    agent = train(Flaps(wrap=True), feedback=feedback)
+    states, _, after = agent.transitions
+    assert np.abs(after - states)[:, :2].max() < 0.5
+    agent.save(tmp_path / "agent.npz")
+    loaded = motorlearn.load_agent(tmp_path / "agent.npz", env=Flaps(wrap=True))
+    plain = score(train(Flaps(), feedback=feedback), Flaps())
+    assert score(loaded, Flaps(wrap=True)) == pytest.approx(plain, rel=1e-3)
+
+
+def test_a_saved_agent_refuses_another_objective_but_lends_it_experience(tmp_path):
+    path, env = tmp_path / "agent.npz", Flaps(goal=2.0)
+    train(Flaps()).save(path)
+    with pytest.raises(ValueError, match="different task: its objective charged"):
+        motorlearn.load_agent(path, env=env)
+    assert score(train(env, 0, model=path), env) == pytest.approx(score(train(env), env), rel=1e-2)
+
+
+def test_a_model_must_hold_an_arm_s_steps(tmp_path):
+    motorlearn.make_agent("random", Flaps()).save(tmp_path / "random.npz")
+    for model in (tmp_path / "random.npz", motorlearn.make_agent("hyperbf", "Pendulum-v1")):
+        with pytest.raises(ValueError, match="model must be a hyperbf, lwr or lagrangian agent"):
+            train(Flaps(), model=model)
+
+
+@pytest.mark.parametrize(
+    ("mistake", "message"),
+    [
+        ({"bonus": 1.0}, "Step 1 paid .* where the task's description gives"),
+        ({"objective": lambda steps: np.nan * steps.state}, "description gives nan"),
+        ({"objective": lambda steps: steps.state[:, 0]}, "one row of residuals a step"),
+        ({"objective": "reach"}, "objective must be a function"),
+        ({"bound": 3.0}, "outside the bounds of observation_space"),
+        ({"torque_limits": 8.0}, "torque_limits must be a tuple"),
+        ({"driven": (0, 0, 1)}, "driven must name one of the 2 joints"),
+        ({"torque_rate": -0.1}, "torque_rate must be a finite number above 0"),
+    ],
+)
+def test_a_wrong_description_is_named(mistake, message):
+    with pytest.raises(ValueError, match=message):
+        train(Flaps(**mistake))
+
+
+def test_whole_numbers_may_be_floats():
+    agent = train(Flaps(horizon=3e1), 60, capacity=5e1, restarts=2.0)
+    assert len(agent.experience) == 50
+    assert isinstance(agent.settings.restarts, int)
+
+
+@pytest.mark.parametrize("fits", [1, 8, 14])
+def test_ctrl_c_in_a_fit_loses_nothing(fits, monkeypatch, tmp_path):
+    real, calls = linalg.cholesky, []
+
+    def interrupted(*arguments, **options):
+        calls.append(None)
+        if len(calls) == fits:
+            raise KeyboardInterrupt
+        return real(*arguments, **options)
+
+    monkeypatch.setattr(linalg, "cholesky", interrupted)
+    env_id = "motorlearn/TwoLinkArm-v0"
+    agent = motorlearn.make_agent("hyperbf", env_id, seed=0)
+    with pytest.raises(KeyboardInterrupt):
+        agent.learn(100)
+    agent.save(tmp_path / "agent.npz")
+    for each in (agent, motorlearn.load_agent(tmp_path / "agent.npz", env=env_id)):
+        assert len(each.experience) == each.num_timesteps
+        assert score(each.learn(100), env_id) == pytest.approx(-1.06420, rel=0.05)
+
+
+def test_no_transition_spans_a_callback_that_uses_the_environment():
+    env = Flaps()
+    agent = motorlearn.make_agent("lagrangian", env, seed=0, restarts=2)
+    for _ in range(2):
+        agent.learn(20, callback=lambda a: a.num_timesteps % 10 or env.reset())
+    assert (agent.num_timesteps, agent.trials) == (40, 4)
+    states, _, after = agent.transitions
+    moved = 0.03 * (states + after)[:, 2:] / 2
+    np.testing.assert_allclose((after - states)[:, :2], moved, atol=1e-3)
