@@ -52,7 +52,7 @@ class ArmSettings(PlanningSettings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        check_number("exploration", self.exploration, 0, 1)
+        check_number("exploration", self.exploration, 0, 1, above=True)
         object.__setattr__(self, "capacity", check_count("capacity", self.capacity, 50, 100_000))
         check_count("warm_up", self.warm_up, 2, self.capacity)
         check_flag("within_trials", self.within_trials)
@@ -107,6 +107,12 @@ class ArmAgent(ArmController):
     def transitions(self) -> tuple[Array, Array, Array]:
         """The states, torques and next states that it has kept."""
         return self.experience.transitions()
+
+    @property
+    def _restarts(self) -> int:
+        if len(self.experience) < min(self.layout.task.horizon, self.experience.capacity) / 2:
+            return 0  # They would only find the model's errors.
+        return math.ceil(super()._restarts / (1 << min(self._fruitless, 3)))
 
     def _begin_trial(self, observation: Array) -> None:
         layout = self.layout
@@ -186,8 +192,7 @@ class ArmAgent(ArmController):
         """Search for the plans to try and to trust. The last one fell ``shortfall`` short."""
         earlier = (self._venture, self.intent and self.intent.plan, self.best)
         known: list[Guess] = list({id(plan): plan for plan in earlier if plan}.values())
-        restarts = math.ceil(self.settings.restarts / 2 ** min(self._fruitless, 3))
-        plans = self._search(problem, known, restarts, self.rng)
+        plans = self._search(problem, known, self._restarts, self.rng)
         risks = [self._risk(problem, plan) for plan in plans]
 
         cost, last = plans[0].cost, self._venture.cost if self._venture else math.inf
@@ -195,9 +200,10 @@ class ArmAgent(ArmController):
         self._venture = plans[0]
         self._doubt = _doubt(risks[0] + shortfall, cost)
         trusted, risk = min(zip(plans, risks, strict=True), key=lambda pair: pair[0].cost + pair[1])
-        # A trial that can be played again stands until a plan can be believed to beat it.
-        best = self.best
-        if best and not self.disturbed and best.cost < trusted.cost + risk + shortfall / 2:
+        # A trial from this start stands until a plan can be believed to beat it. One that
+        # seemed disturbed may have been lucky, so must be twice as good.
+        best, believed = self.best, (trusted.cost + risk + shortfall / 2) / (1 + self.disturbed)
+        if best and best.cost < believed and np.array_equal(best.states[0], problem.start):
             trusted = best
         self._adopt(problem, trusted)
 

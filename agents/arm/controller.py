@@ -76,6 +76,11 @@ class ArmController(StepwiseAgent):
         """What it plans on, or None while it knows nothing."""
 
     @property
+    def _restarts(self) -> int:
+        """How many random starts a search is worth."""
+        return int(self.settings.restarts)
+
+    @property
     def _careful(self) -> bool:
         """Whether plans must withstand disturbances for ever, so that one slip loses all."""
         return self.disturbed and not self.layout.has_clock
@@ -108,7 +113,7 @@ class ArmController(StepwiseAgent):
         step, rng = layout.step(observation), np.random.default_rng(self.seed)
         if intent is None:
             problem = self._problem(observation, step or 0)
-            plan = self._search(problem, [], self.settings.restarts, rng)[0]
+            plan = self._search(problem, [], self._restarts, rng)[0]
             self._sketch = None if step else Intent(plan, problem.context)
             return Course(plan, step or 0, layout.joints)
         if step is None:  # The nearest point of the plan stands in for a clock.

@@ -52,5 +52,5 @@ class OracleAgent(ArmController):
             self._notice_disturbances(self._trial)
             if self.disturbed and self.intent:
                 problem = self._problem(self._trial.first_observation, 0)
-                plans = self._search(problem, [self.intent.plan], self.settings.restarts, self.rng)
+                plans = self._search(problem, [self.intent.plan], self._restarts, self.rng)
                 self._adopt(problem, plans[0])

@@ -93,9 +93,9 @@ def test_torque_rate_control_earns_the_same_return():
 
 def test_new_goals_need_no_more_practice():
     env = make("TwoLinkArm", goal="random")
-    agent = motorlearn.make_agent("hyperbf", env, seed=0).learn(250)
-    oracle = motorlearn.make_agent("oracle", env, seed=0)
-    assert score(agent, env, 4) == pytest.approx(score(oracle, env, 4), rel=0.1)
+    agents = (motorlearn.make_agent("hyperbf", env, seed).learn(250) for seed in range(5))
+    median = np.median([score(agent, env, 4) for agent in agents])
+    assert median == pytest.approx(score(motorlearn.make_agent("oracle", env, 0), env, 4), rel=0.1)
 
 
 def test_a_model_serves_a_new_objective(tmp_path):
