@@ -1,0 +1,41 @@
+"""Files that a release saved keep opening. Never regenerate them: add a folder for a new format."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import motorlearn
+from motorlearn.agents.catalogue import AGENTS
+from motorlearn.scripts.playback.episode import Recording
+
+SAVED = Path(__file__).parent / "saved" / "format-1"
+EXPECTED = json.loads((SAVED / "agents.json").read_text())
+
+
+@pytest.mark.parametrize("file", EXPECTED)
+def test_an_agent_acts_as_it_did_and_learns_on(file):
+    expected = EXPECTED[file]
+    if AGENTS[expected["name"]].baseline:
+        pytest.importorskip("sb3_contrib")
+    agent = motorlearn.load_agent(SAVED / f"{file}.npz")
+    action, _ = agent.predict(np.array(expected["observation"]))
+    np.testing.assert_allclose(action, expected["action"], atol=0.02)
+    assert agent.learn(2).num_timesteps == expected["steps"] + 2
+
+
+def test_a_model_simulates_its_pendulum():
+    states = motorlearn.load_model(SAVED / "model.npz").simulate([0, 0], np.ones((1, 1)))
+    assert states[1, 1] == pytest.approx(5 * 0.01, rel=0.1)  # Its inertia was 1/5.
+
+
+def test_a_search_keeps_its_evaluations():
+    result = motorlearn.Optimizer.load(SAVED / "search.npz").result()
+    assert (result.nfev, result.fun) == (8, pytest.approx(result.x @ result.x))
+
+
+def test_a_recording_replays():
+    recording = Recording.load(SAVED / "recording.npz")
+    assert recording.total_reward == pytest.approx(-2.28652, rel=1e-3)
+    assert recording.frames()[0].ndim == 3
