@@ -1,5 +1,6 @@
 """A window that shows frames at real speed."""
 
+import os
 import time
 
 import pygame
@@ -36,7 +37,7 @@ class Window:
 
     def _surface(self, frame: Frame) -> pygame.Surface:
         if not pygame.display.get_init():  # Not yet, or another library has called pygame.quit().
-            pygame.display.init()
+            open_display()
         if self._window is not None:
             try:
                 return self._window.get_surface()
@@ -46,10 +47,16 @@ class Window:
         return self._window.get_surface()
 
 
+def open_display() -> None:
+    """Start SDL's video, which by default would swallow SIGTERM here and in forked workers."""
+    os.environ.setdefault("SDL_NO_SIGNAL_HANDLERS", "1")
+    pygame.display.init()
+
+
 def has_display() -> bool:
     """Whether a window would be seen. With no screen, SDL falls back on drivers that show none."""
     try:
-        pygame.display.init()
+        open_display()
     except pygame.error:
         return False
     return pygame.display.get_driver() not in ("dummy", "offscreen")

@@ -9,7 +9,7 @@ import numpy as np
 import pygame
 
 from motorlearn.envs.rendering.canvas import BLUE, GREY, RULE, Canvas, Frame, as_surface, blank
-from motorlearn.envs.rendering.window import Window
+from motorlearn.envs.rendering.window import Window, open_display
 from motorlearn.scripts.playback.show import PAUSE, Show
 
 _KEYS = "space pause   ← → step   ↑ ↓ speed   PgUp PgDn trial   Q quit"
@@ -29,7 +29,7 @@ class Player:
 
     def run(self) -> None:
         """Play in a loop until the window is closed."""
-        pygame.display.init()
+        open_display()
         screen = np.subtract(pygame.display.get_desktop_sizes()[0], (40, 120 + _BAR))
         shrink = min(1.0, *(screen / self.show.size))
         self._size = (int(shrink * self.show.size[0]), int(shrink * self.show.size[1]))

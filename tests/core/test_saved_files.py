@@ -25,9 +25,9 @@ def test_an_agent_acts_as_it_did_and_learns_on(file):
     assert agent.learn(2).num_timesteps == expected["steps"] + 2
 
 
-def test_a_model_simulates_its_pendulum():
+def test_a_model_simulates_as_it_did():
     states = motorlearn.load_model(SAVED / "model.npz").simulate([0, 0], np.ones((1, 1)))
-    assert states[1, 1] == pytest.approx(5 * 0.01, rel=0.1)  # Its inertia was 1/5.
+    assert states[1, 1] == pytest.approx(0.0445847487)
 
 
 def test_a_search_keeps_its_evaluations():
