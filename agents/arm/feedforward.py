@@ -73,7 +73,7 @@ class FeedforwardAgent(StepwiseAgent):
         self.task = task = self.layout.task
         if len(task.driven) < task.joints or not self.layout.has_clock or not self._is_tracking():
             raise ValueError(
-                "The feedforward agent needs a tracking task such as TwoLinkCircle-v0: every joint "
+                "The feedforward agent needs a tracking task, such as the circle: every joint "
                 "driven, a clock, and an objective that fixes the angles and speeds at every step."
             )
         self.torque_errors: list[float] = []
