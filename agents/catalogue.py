@@ -1,7 +1,7 @@
 """Agents by name: ``make_agent`` and ``load_agent``."""
 
 import dataclasses
-from importlib import import_module
+from pkgutil import resolve_name
 from typing import Any
 
 import gymnasium as gym
@@ -127,9 +127,8 @@ def agent_class(name: str, kind: str) -> type[Agent]:
             f"The {name} agent needs a task of the kind {' or '.join(map(repr, entry.classes))}, "
             f"and this environment describes {found}."
         )
-    module, _, cls = place.partition(":")
     try:
-        found_class: type[Agent] = getattr(import_module(f"motorlearn.agents.{module}"), cls)
+        found_class: type[Agent] = resolve_name(f"motorlearn.agents.{place}")
     except ModuleNotFoundError as error:
         if not entry.baseline:
             raise

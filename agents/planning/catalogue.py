@@ -1,7 +1,7 @@
 """Planners and feedback laws by name."""
 
 import dataclasses
-from importlib import import_module
+from pkgutil import resolve_name
 from typing import Any
 
 from motorlearn.agents.planning.feedback import FeedbackLaw
@@ -38,5 +38,4 @@ def make_feedback(name: str, planner: Planner) -> FeedbackLaw:
 
 
 def _find(place: str) -> Any:
-    module, _, name = place.partition(":")
-    return getattr(import_module(f"motorlearn.agents.planning.{module}"), name)
+    return resolve_name(f"motorlearn.agents.planning.{place}")
