@@ -26,8 +26,8 @@ class Entry:
 
 _MODEL_BASED = {
     "arm": "arm.agent:ArmAgent",
-    "shot": "search.shot_agent:ShotAgent",
-    "cycle": "search.cycle_agent:CycleAgent",
+    "shot": "shot.agent:ShotAgent",
+    "cycle": "racquet.agent:CycleAgent",
     "general": "general.agent:GeneralAgent",
 }
 _BASELINE = {"any": "baselines.agent:BaselineAgent"}
@@ -41,9 +41,9 @@ AGENTS = {
         "Tracks with a learned inverse model and PD control",
         {"arm": "arm.feedforward:FeedforwardAgent"},
     ),
-    "automaton": Entry("Learning automaton", {"shot": "search.direct:AutomatonAgent"}),
-    "srv": Entry("Stochastic real-valued unit", {"shot": "search.direct:SRVAgent"}),
-    "annealing": Entry("Simulated annealing", {"shot": "search.direct:AnnealingAgent"}),
+    "automaton": Entry("Learning automaton", {"shot": "shot.direct:AutomatonAgent"}),
+    "srv": Entry("Stochastic real-valued unit", {"shot": "shot.direct:SRVAgent"}),
+    "annealing": Entry("Simulated annealing", {"shot": "shot.direct:AnnealingAgent"}),
     "random": Entry("Acts at random", {"any": "random_agent:RandomAgent"}),
     "sac": Entry("Soft actor-critic", _BASELINE, baseline=True),
     "td3": Entry("Twin delayed DDPG", _BASELINE, baseline=True),

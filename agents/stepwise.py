@@ -55,7 +55,6 @@ class StepwiseAgent(Agent):
     def _observe(self, transition: Transition) -> None:
         """Learn from a step of practice."""
 
-    @abstractmethod
     def _act(
         self, observation: Array, memory: Any, rng: np.random.Generator | None
     ) -> tuple[Any, Any]:
@@ -64,6 +63,21 @@ class StepwiseAgent(Agent):
         ``memory`` is None at the start of an episode, and whenever the caller keeps no state.
         Neither it nor the agent may change.
         """
+        raise NotImplementedError
+
+    def _act_on_rows(
+        self, rows: Array, state: Any, episode_start: Any, rng: np.random.Generator | None
+    ) -> tuple[Any, Any]:
+        """``_act`` for each row. An agent that takes a batch at once overrides this instead."""
+        memories = (None,) * len(rows) if state is None else state
+        if len(memories) != len(rows):
+            raise ValueError(f"state is for {len(memories)} observations, not {len(rows)}.")
+        starts = np.broadcast_to(False if episode_start is None else episode_start, len(rows))
+        results = [
+            self._act(row, None if start else memory, rng)
+            for row, memory, start in zip(rows, memories, starts, strict=True)
+        ]
+        return [action for action, _ in results], tuple(memory for _, memory in results)
 
     def _practise(self, env: Env, steps: int, resume: bool) -> Iterator[None]:
         if not resume:  # Whoever else used the environment may have seeded it too.
@@ -97,18 +111,12 @@ class StepwiseAgent(Agent):
         deterministic: bool = True,
     ) -> tuple[Any, Any]:
         rows, batched = self._rows(observation)
-        memories = (None,) * len(rows) if state is None else state
-        if len(memories) != len(rows):
-            raise ValueError(f"state is for {len(memories)} observations, not {len(rows)}.")
-        starts = np.broadcast_to(False if episode_start is None else episode_start, len(rows))
-        rng = None if deterministic else self._predict_rng
-        with one_thread():
-            results = [
-                self._act(row, None if start else memory, rng)
-                for row, memory, start in zip(rows, memories, starts, strict=True)
-            ]
-        actions = np.array([self._legal(action) for action, _ in results])
-        return actions if batched else actions[0], tuple(memory for _, memory in results)
+        actions, rng = [], None if deterministic else self._predict_rng
+        if len(rows):
+            with one_thread():
+                actions, state = self._act_on_rows(rows, state, episode_start, rng)
+        legal = self._legal(actions, len(rows))
+        return legal if batched else legal[0], state
 
     def to_data(self) -> Data:
         return {"trials": self.trials, "rng": self.rng, "predict_rng": self._predict_rng}
@@ -116,32 +124,42 @@ class StepwiseAgent(Agent):
     def restore(self, data: Data) -> None:
         self.trials, self.rng, self._predict_rng = data["trials"], data["rng"], data["predict_rng"]
 
-    def _legal(self, action: Any) -> Any:
+    def _legal(self, actions: Any, *count: int) -> Any:
+        """One action, or ``count`` of them, as the action space takes them."""
         space = self.world.action_space
         if not isinstance(space, spaces.Box):
-            return action
-        action = np.nan_to_num(np.reshape(action, space.shape)).astype(space.dtype)
-        return np.clip(action, space.low, space.high)
+            return np.array(actions) if count else actions
+        actions = np.asarray(actions).reshape((*count, *space.shape))
+        actions = np.where(np.isnan(actions), 0, actions)
+        return np.minimum(np.maximum(actions, space.low), space.high).astype(space.dtype)
 
     def _flatten(self, observation: Any) -> Array:
         space = self.world.observation_space
         flat = observation if isinstance(space, spaces.Box) else spaces.flatten(space, observation)
-        row = np.array(flat, dtype=np.float64).ravel()
-        if not np.isfinite(row).all():
-            raise ValueError(f"The observation {row} is not finite.")
-        return row
+        return _finite(np.array(flat, dtype=np.float64).ravel())
 
-    def _rows(self, observation: Any) -> tuple[list[Array], bool]:
+    def _rows(self, observation: Any) -> tuple[Array, bool]:
         """The flat observations in one observation or a batch, and whether it was a batch."""
-        space, leaf = self.world.observation_space, observation
+        whole = self.world.observation_space
+        space, leaf = whole, observation
         while isinstance(space, spaces.Dict | spaces.Tuple):
             key: Any = next(iter(space.keys())) if isinstance(space, spaces.Dict) else 0
             space, leaf = space[key], leaf[key]
         shape = np.shape(leaf)
         if shape == space.shape:
-            return [self._flatten(observation)], False
-        if shape[1:] != space.shape:
+            return self._flatten(observation)[None], False
+        if not shape or shape[1:] != space.shape:
             raise ValueError(f"An observation has the shape {space.shape}, not {shape}.")
-        if space is not self.world.observation_space:
-            observation = iterate(batch_space(self.world.observation_space, shape[0]), observation)
-        return [self._flatten(one) for one in observation], True
+        if isinstance(whole, spaces.Box):
+            rows = np.array(observation, dtype=np.float64, order="C")
+            return _finite(rows.reshape(len(rows), whole.low.size)), True
+        if space is not whole:
+            observation = iterate(batch_space(whole, shape[0]), observation)
+        return np.array([self._flatten(one) for one in observation]), True
+
+
+def _finite(rows: Array) -> Array:
+    if not (finite := np.isfinite(rows)).all():
+        row = np.atleast_2d(rows)[finite.all(axis=-1).argmin()]
+        raise ValueError(f"The observation {row} is not finite.")
+    return rows

@@ -17,10 +17,15 @@ __version__ = "0.1.0"
 
 _HOMES = {
     "ArmTask": "task",
+    "ExpectedReward": "agents.search.outcome",
     "HyperBF": "agents.models.hyperbf",
     "LocalRegression": "agents.models.local",
+    "LogisticHyperBF": "agents.search.outcome_logistic",
     "Optimizer": "agents.search.optimizer",
     "RBF": "agents.models.rbf",
+    "ShotTask": "task",
+    "SmoothedBins": "agents.search.outcome",
+    "WeightedSuccess": "agents.search.outcome",
     "evaluate": "agents.evaluation",
     "fit_model": "agents.logs.fitting",
     "load_agent": "agents.catalogue",

@@ -7,7 +7,7 @@ import gymnasium as gym
 import numpy as np
 
 from motorlearn.agents.base import Agent
-from motorlearn.agents.search.cycle_agent import CycleAgent
+from motorlearn.agents.racquet.agent import CycleAgent
 from motorlearn.arrays import Array
 from motorlearn.envs.kernels.balls import HOOP_HEIGHT
 from motorlearn.task import ShotTask

@@ -11,9 +11,9 @@ from matplotlib.figure import Figure
 
 from motorlearn.agents.catalogue import make_agent
 from motorlearn.agents.evaluation import evaluate
+from motorlearn.agents.racquet.thesis import fit_cost, hit_costs
 from motorlearn.agents.search.outcome import SmoothedBins, WeightedSuccess
 from motorlearn.agents.search.outcome_logistic import LogisticHyperBF
-from motorlearn.agents.search.racquet_thesis import fit_cost, hit_costs
 from motorlearn.arrays import Array, Data
 from motorlearn.scripts.benchmarks import skills_problems as problems
 from motorlearn.scripts.benchmarks.skills_problems import grid

@@ -7,8 +7,8 @@ from sklearn.linear_model import LogisticRegression
 
 from motorlearn.agents.archive import read_archive, write_archive
 from motorlearn.agents.search.outcome import ExpectedReward, SmoothedBins, WeightedSuccess
-from motorlearn.agents.search.outcome_aim import AimModel, Shots
 from motorlearn.agents.search.outcome_logistic import LogisticHyperBF, _link, _link_slope
+from motorlearn.agents.shot.aim import AimModel, Shots
 from motorlearn.scripts.benchmarks.skills_problems import example_error, example_trials
 
 SUCCESS = [LogisticHyperBF, WeightedSuccess, lambda: WeightedSuccess("lwr"), SmoothedBins]

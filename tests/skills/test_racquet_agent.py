@@ -7,9 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import motorlearn
-from motorlearn.agents.search.racquet_model import Bounce, Hits
-from motorlearn.agents.search.racquet_plan import Racquet, mean_return
-from motorlearn.agents.search.racquet_thesis import hit_costs, mirrored_step
+from motorlearn.agents.racquet.model import Bounce, Hits
+from motorlearn.agents.racquet.plan import Racquet, mean_return
+from motorlearn.agents.racquet.thesis import hit_costs, mirrored_step
 from motorlearn.scripts.benchmarks.skills_problems import RACQUET, STEEPEST_STABLE, hit_acceleration
 
 

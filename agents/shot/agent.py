@@ -6,23 +6,22 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from gymnasium.spaces import flatdim
 
 from motorlearn.agents.models.estimator import Scaling
+from motorlearn.agents.search.box import even_points, maximise, with_contexts
 from motorlearn.agents.search.outcome import (
     ExpectedReward,
     OutcomeModel,
     SmoothedBins,
     WeightedSuccess,
 )
-from motorlearn.agents.search.outcome_aim import MOST_INPUTS, AimModel, Shots
 from motorlearn.agents.search.outcome_logistic import LogisticHyperBF
-from motorlearn.agents.search.shot_search import BoxAgent, even_points, maximise, with_contexts
+from motorlearn.agents.shot.aim import MOST_INPUTS, AimModel, Shots
+from motorlearn.agents.shot.base import BoxAgent
 from motorlearn.agents.stepwise import Transition
 from motorlearn.agents.world import Env, World
 from motorlearn.arrays import Array, Data
-from motorlearn.options import check_choice
-from motorlearn.task import ShotTask
+from motorlearn.options import check_choice, check_flag
 
 _CANDIDATES = 160
 _RIVAL_FROM = 30  # shots, after which the outcome model's forecasts compete with the aiming model's
@@ -54,8 +53,7 @@ class ShotSettings:
     def __post_init__(self) -> None:
         if self.model is not None:
             check_choice("model", self.model, ("logistic", "least_squares", "bins"))
-        if self.aim not in (True, False):
-            raise ValueError(f"aim must be True or False, not {self.aim!r}.")
+        check_flag("aim", self.aim)
         check_choice("exploration", self.exploration, ("informative", "thesis"))
         check_choice("objective", self.objective, ("success", "reward"))
 
@@ -67,11 +65,9 @@ class ShotAgent(BoxAgent):
 
     def __init__(self, name: str, world: World, settings: Any, seed: int, env: Env | None) -> None:
         super().__init__(name, world, settings, seed, env)
-        assert isinstance(world.task, ShotTask)
-        self._binary = world.task.binary
         self._shift = self.rng.random(self.size)
         # A row is a shot's point, context, reward and success. Spare rows follow the last shot.
-        self._table = np.empty((64, self.size + flatdim(world.observation_space) + 2))
+        self._table = np.empty((64, self.size + self._context_size + 2))
         self._count = 0
         self._seeks_success = self._binary or settings.objective == "success"
         self._aim: AimModel | None = None
@@ -82,9 +78,9 @@ class ShotAgent(BoxAgent):
 
     @property
     def told(self) -> str:
-        told = "That an episode is one action, and whether its reward is only hit or miss"
-        reads = not self._binary and self.settings.objective == "success"
-        return f"{told}{'; after each shot, whether it scored' if reads else ''}."
+        if self._binary or self.settings.objective == "reward":
+            return super().told
+        return f"{super().told.removesuffix('.')}; after each shot, whether it scored."
 
     @property
     def shots(self) -> tuple[Array, Array, Array]:

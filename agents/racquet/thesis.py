@@ -5,8 +5,8 @@ from scipy.optimize import LinearConstraint, minimize
 
 from motorlearn.agents.models.hyperbf import HyperBF
 from motorlearn.agents.models.local import LocalRegression
+from motorlearn.agents.racquet.model import Hits
 from motorlearn.agents.search.outcome import ExpectedReward
-from motorlearn.agents.search.racquet_model import Hits
 from motorlearn.arrays import Array
 
 FEWEST_COSTS = 30

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from motorlearn.agents.search import racquet_thesis as thesis
-from motorlearn.agents.search.batch_agent import BatchAgent
-from motorlearn.agents.search.racquet_model import Bounce, Hits, drop_range, fit_bounce
-from motorlearn.agents.search.racquet_plan import Racquet, best_profile, strike
+from motorlearn.agents.batch import BatchAgent
+from motorlearn.agents.racquet import thesis
+from motorlearn.agents.racquet.model import Bounce, Hits, drop_range, fit_bounce
+from motorlearn.agents.racquet.plan import Racquet, best_profile, strike
 from motorlearn.agents.stepwise import Transition
 from motorlearn.agents.world import Env, World
 from motorlearn.arrays import Array, Data

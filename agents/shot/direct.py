@@ -4,14 +4,12 @@ import dataclasses
 from typing import Any
 
 import numpy as np
-from gymnasium.spaces import flatdim
 
-from motorlearn.agents.search.shot_search import BoxAgent
+from motorlearn.agents.shot.base import BoxAgent
 from motorlearn.agents.stepwise import Transition
 from motorlearn.agents.world import Env, World
 from motorlearn.arrays import Array, Data
 from motorlearn.options import check_choice, check_count, check_number
-from motorlearn.task import ShotTask
 
 MOST_ACTIONS = 10**6
 _RANKED = 100  # the latest rewards among which a new one is ranked
@@ -24,14 +22,8 @@ class DirectAgent(BoxAgent):
 
     def __init__(self, name: str, world: World, settings: Any, seed: int, env: Env | None) -> None:
         super().__init__(name, world, settings, seed, env)
-        assert isinstance(world.task, ShotTask)
-        self._binary = world.task.binary
         self._recent = np.empty(0)
         self._start()
-
-    @property
-    def told(self) -> str:
-        return "That an episode is one action, and whether its reward is only hit or miss."
 
     def _start(self) -> None:
         """Set the saved fields to their values before any trial."""
@@ -139,7 +131,7 @@ class SRVAgent(DirectAgent):
     _saved = ("_actor", "_critic", "_mean", "_variance")
 
     def _start(self) -> None:
-        entries = flatdim(self.world.observation_space)
+        entries = self._context_size
         self._actor, self._critic = np.zeros((1 + entries, self.size)), np.zeros(1 + entries)
         self._actor[0] = self.rng.uniform(-0.5, 0.5, self.size)
         self._mean, self._variance = np.zeros(entries), np.zeros(entries)
@@ -188,7 +180,7 @@ class AnnealingSettings:
     cooling: float = 200.0
 
     def __post_init__(self) -> None:
-        check_count("repeats", self.repeats, 1)
+        check_count("repeats", self.repeats, 1, 10**6)
         for name in ("temperature", "step", "cooling"):
             check_number(name, getattr(self, name), 0, above=True)
 

@@ -1,47 +1,13 @@
-"""Searching the box of actions, which shot agents scale to [−1, 1] in each entry."""
+"""Cheap searches of the box [−1, 1]ⁿ: points that fill it, and a model's peak for each context."""
 
-from abc import abstractmethod
 from collections.abc import Callable
 from functools import cache
-from typing import Any
 
 import numpy as np
 
-from motorlearn.agents.models.features import chunks
-from motorlearn.agents.search.batch_agent import BatchAgent
-from motorlearn.agents.world import Env, World
 from motorlearn.arrays import Array
 
 _RADII = (0.2, 0.08, 0.03, 0.03, 0.01, 0.01, 0.004)
-
-
-class BoxAgent(BatchAgent):
-    """An agent that thinks of its actions as points of [−1, 1]ⁿ, where n is its ``size``."""
-
-    def __init__(self, name: str, world: World, settings: Any, seed: int, env: Env | None) -> None:
-        super().__init__(name, world, settings, seed, env)
-        low, high = (
-            self._bounds.low.ravel() / np.float64(2),
-            self._bounds.high.ravel() / np.float64(2),
-        )
-        self._centre, self._half, self.size = high + low, high - low, len(low)
-
-    @abstractmethod
-    def _best_points(self, contexts: Array) -> Array:
-        """The best point for each context."""
-
-    def _best_actions(self, observations: Array) -> Array:
-        contexts, which = np.unique(observations, axis=0, return_inverse=True)
-        parts = [self._best_points(contexts[rows]) for rows in chunks(len(contexts))]
-        return self._to_action(np.vstack(parts))[which.ravel()]
-
-    def _to_action(self, points: Array) -> Array:
-        actions: Array = self._centre + self._half * points
-        return actions
-
-    def _to_point(self, action: Array) -> Array:
-        point: Array = (np.ravel(action) - self._centre) / np.where(self._half > 0, self._half, 1.0)
-        return point
 
 
 @cache

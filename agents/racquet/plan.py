@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from motorlearn.agents.search.racquet_model import Bounce
-from motorlearn.agents.search.shot_search import even_points
+from motorlearn.agents.racquet.model import Bounce
+from motorlearn.agents.search.box import even_points
 from motorlearn.arrays import Array
 from motorlearn.kernel import jit
 from motorlearn.task import CycleTask
