@@ -16,7 +16,7 @@ from scipy import linalg
 from motorlearn.agents.models import arm_kernels as kernels
 from motorlearn.agents.models.gated import GatedHyperBF
 from motorlearn.agents.planning.dynamics import evaluate
-from motorlearn.arrays import Array, Data, Indices
+from motorlearn.arrays import Array, Data, Indices, Mask
 from motorlearn.kernel import Kernel
 
 MAX_WAVES = 40  # in one series; long chains keep the lowest frequencies
@@ -25,12 +25,19 @@ SECOND_HARMONIC = 4  # a group of terms, after the kernel's four kinds, with a p
 
 
 class Lagrangian:
-    """Regresses accelerations on (cos q, sin q, q̇, τ)."""
+    """Regresses accelerations on (cos q, sin q, q̇, τ).
 
-    def __init__(self, joints: int, driven: tuple[int, ...]) -> None:
-        self.joints, self.driven = joints, driven
+    Args:
+        residual: Whether a network may take up what rigid links miss.
+
+    Attributes:
+        weights: Of the series' terms. A caller that fits them in its own way may replace them.
+    """
+
+    def __init__(self, joints: int, driven: tuple[int, ...], residual: bool = True) -> None:
+        self.joints, self.driven, self._wants_residual = joints, driven, residual
         self._terms, self._groups = _all_terms(joints)
-        self._weights = np.zeros(len(self._terms))
+        self.weights = np.zeros(len(self._terms))
         self._residual: GatedHyperBF | None = None
 
     def fit(self, X: Array, Y: Array, weights: Array, tune: bool = True) -> Self:
@@ -48,7 +55,7 @@ class Lagrangian:
         regressed = _bayesian_fit(design, torques * root, self._groups, sizes, 1e-5 * torque)[0]
         kind, i, j = self._terms[:, :3].T
         constant = (kind == kernels.INERTIA) & (i == j) & ~self._terms[:, 4:].any(axis=1)
-        starts = (regressed, self._weights, constant * inertia / 2)
+        starts = (regressed, self.weights, constant * inertia / 2)
         current = min(starts, key=lambda w: np.sum((root * (Y - self._rigid(X, w))) ** 2))
         predicted = self._rigid(X, current)
 
@@ -73,16 +80,26 @@ class Lagrangian:
             if not new_loss < 0.95 * loss:
                 break
         # Most terms of an exact fit are rounding error, and would only slow the planner.
-        self._weights = np.where(
+        self.weights = np.where(
             np.abs(current) > NEGLIGIBLE * np.where(kind == kernels.INERTIA, inertia, torque),
             current,
             0.0,
         )
-        self._fit_residual(X, Y - predicted, weights, spread, tune)
+        if self._wants_residual:
+            self._fit_residual(X, Y - predicted, weights, spread, tune)
         return self
 
+    @property
+    def is_friction(self) -> Mask:
+        """Which of the weights are viscous or dry friction."""
+        return np.isin(self._terms[:, 0], (kernels.VISCOUS, kernels.DRY))
+
+    def slopes(self, X: Array) -> Array:
+        """The rigid links' accelerations' derivatives by the weights, (rows, joints, terms)."""
+        return self._sensitivities(X, self._rigid(X, self.weights), self.weights)
+
     def uncertainty(self, X: Array) -> Array:
-        slopes = self._sensitivities(X, self._rigid(X, self._weights), self._weights)
+        slopes = self.slopes(X)
         variances = np.maximum(((slopes @ self._covariance) * slopes).sum(axis=2), 0)
         if self._residual is not None:
             variances += self._residual.uncertainty(X) ** 2
@@ -90,7 +107,7 @@ class Lagrangian:
         return deviations
 
     def kernel(self) -> Kernel:
-        parameters = self._pack(self._weights)
+        parameters = self._pack(self.weights)
         if self._residual is not None:
             parameters = np.concatenate([parameters, self._residual.kernel().parameters])
         return Kernel(kernels.lagrangian_kernel, parameters)
@@ -99,14 +116,14 @@ class Lagrangian:
         return {
             "terms": self._terms,
             "groups": self._groups,
-            "weights": self._weights,
+            "weights": self.weights,
             "covariance": self._covariance,
             "least_inertia": self._least_inertia,
             "residual": self._residual and self._residual.to_data(),
         }
 
     def restore(self, data: Data) -> None:
-        self._terms, self._groups, self._weights = data["terms"], data["groups"], data["weights"]
+        self._terms, self._groups, self.weights = data["terms"], data["groups"], data["weights"]
         self._covariance, self._least_inertia = data["covariance"], data["least_inertia"]
         if data["residual"] is not None:
             self._residual = GatedHyperBF(self.joints, len(self.driven))
@@ -118,7 +135,7 @@ class Lagrangian:
         """Keep a residual network only if errors are large enough to matter, and not just noise."""
         network, self._residual = self._residual, None
         variance = np.mean(weights @ errors**2) / weights.sum()
-        enough = errors.size > 3 * np.count_nonzero(self._weights) + 20
+        enough = errors.size > 3 * np.count_nonzero(self.weights) + 20
         if enough and variance > (2e-3 * spread) ** 2 and (tune or network):
             network = network or GatedHyperBF(self.joints, len(self.driven))
             network.fit(X, errors, weights / weights.mean(), tune)
