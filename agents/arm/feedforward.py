@@ -7,9 +7,9 @@ import numpy as np
 from scipy.optimize import least_squares
 
 from motorlearn.agents.arm.layout import ArmLayout
-from motorlearn.agents.models.estimator import Scaling
 from motorlearn.agents.models.local import LocalRegression
 from motorlearn.agents.models.regressor import REGRESSORS, make_regressor
+from motorlearn.agents.models.scaling import Scaling
 from motorlearn.agents.stepwise import StepwiseAgent, Transition
 from motorlearn.agents.world import Env, World
 from motorlearn.arrays import Array, Data

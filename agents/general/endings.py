@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import expit, log_expit
 
 from motorlearn.agents.general.layout import spread
-from motorlearn.agents.models.likelihood import Slopes, descend
+from motorlearn.agents.models.newton import Slopes, descend
 from motorlearn.arrays import Array, Mask
 
 _ROUNDS = 8  # of finding which inputs matter

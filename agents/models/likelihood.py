@@ -6,7 +6,7 @@ search takes Newton steps with the average-information matrix (Gilmour, Thompson
 which costs little more than the gradient and needs far fewer steps than a quasi-Newton method.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +14,7 @@ from scipy.linalg import blas, lapack
 
 from motorlearn.agents.models.features import distinct_rows, monomial_factors, monomials, sample
 from motorlearn.agents.models.network import GAUSSIAN, responses
+from motorlearn.agents.models.newton import Slopes, descend
 from motorlearn.arrays import Array
 
 # The least noise, as a share of the prior variance: below it rounding swamps the likelihood.
@@ -22,9 +23,6 @@ _FIRST_ROWS = 200
 # Where fresh searches start: the change from the prior's log W², and the log of the noise. From
 # wide Gaussians alone, a function that wiggles is taken for noise.
 _STARTS = ((0.0, -4.0), (2.5, -6.0), (5.0, -6.0))
-
-# The gradient, and a positive definite stand-in for the Hessian, computed only if needed.
-Slopes = Callable[[], tuple[Array, Array]]
 
 
 class Hyperparameters(NamedTuple):
@@ -218,45 +216,6 @@ class Evidence:
         moves = blas.dtrsm(1.0, factor, moves, lower=1)
         moves -= units @ (units.T @ moves)
         return gradient, 0.5 * (rows - 1) * (moves.T @ moves)
-
-
-def descend(
-    objective: Callable[[Array], tuple[float, Slopes | None]],
-    starts: Sequence[Array],
-    steps: int,
-    tolerance: float = 0.03,
-) -> tuple[Array, float]:
-    """Take damped Newton steps from the best start while they promise to gain ``tolerance``.
-
-    Returns the last point and its value.
-    """
-    value, slopes, point = min(((*objective(start), start) for start in starts), key=lambda t: t[0])
-    reach = 2.0  # No coordinate moves much further than its share of this in one step.
-    share, previous = np.ones(len(point)), np.zeros(len(point))
-    for _ in range(steps):
-        if slopes is None:
-            break
-        gradient, curvature = slopes()
-        # A slope that changes sign shows that the curvature is underestimated along it.
-        share = np.where(gradient * previous < 0, share / 2, np.minimum(1.3 * share, 1.0))
-        previous = gradient
-        for _ in range(4):
-            damped = curvature + np.diag(np.abs(gradient) / (reach * share))
-            step = -lapack.dposv(damped, gradient)[1]
-            step *= min(1.0, 2 * reach / (np.abs(step).max() + 1e-300))
-            hoped = -(gradient @ step + 0.5 * step @ curvature @ step)
-            if not hoped > tolerance:
-                return point, value
-            trial = np.clip(point + step, -60.0, 30.0)
-            new_value, slopes = objective(trial)
-            if (gain := value - new_value) > 0:
-                reach = min(reach * 2, 8.0) if gain > 0.6 * hoped else reach
-                point, value = trial, new_value
-                break
-            reach = min(reach, np.abs(step).max()) / 3
-        else:
-            break
-    return point, value
 
 
 def maximise_likelihood(

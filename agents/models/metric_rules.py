@@ -8,10 +8,10 @@ import numpy as np
 from scipy.linalg import qr, solve_triangular
 from scipy.optimize import least_squares, minimize_scalar
 
-from motorlearn.agents.models.estimator import Scaling
 from motorlearn.agents.models.features import Features, cover, monomial_factors, monomials, sample
 from motorlearn.agents.models.network import GAUSSIAN, evaluate, pack, responses
 from motorlearn.agents.models.posterior import Posterior, smooth
+from motorlearn.agents.models.scaling import Scaling
 from motorlearn.arrays import Array, Indices
 
 _RIDGE = 1e-7  # keeps the coefficients of nearly equal Gaussians finite

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from motorlearn.agents.models.estimator import FARTHEST, Scaling
+from motorlearn.agents.models.scaling import FARTHEST, Scaling
 from motorlearn.arrays import Array, Indices
 from motorlearn.kernel import FAST_MATH, Kernel, jit
 

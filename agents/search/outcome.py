@@ -8,8 +8,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.ndimage import uniform_filter
 
-from motorlearn.agents.models.estimator import Estimator, Scaling
+from motorlearn.agents.models.estimator import Estimator
 from motorlearn.agents.models.regressor import Regressor, make_regressor
+from motorlearn.agents.models.scaling import Scaling
 from motorlearn.arrays import Array, Indices
 from motorlearn.options import check_count
 

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg.lapack import dpotrf, dpotri, dpotrs, dtrtrs
 
-from motorlearn.agents.models.likelihood import Slopes, descend
+from motorlearn.agents.models.newton import Slopes, descend
 from motorlearn.arrays import Array
 
 # The settings are logarithms: a width for each input, then the variances of these terms, relative
