@@ -25,15 +25,20 @@ def inlined(function: F) -> F:
     return cast(F, register_jitable(forceinline=True, error_model="numpy", **_OPTIONS)(function))
 
 
-def compile_inlining(function: F, name: str, *sources: Path) -> F:
-    """Compile, on first use, a kernel that calls ``inlined`` functions from the files ``sources``.
+def stamp(function: F, name: str, *sources: Path) -> F:
+    """Name a function that is to be compiled with code from this file or the files ``sources``.
 
     numba's cache watches only the kernel's own file. So the others' checksum goes into the name
     that it is cached under, and an edit to any of them compiles it afresh.
     """
     checksum = zlib.crc32(b"".join(path.read_bytes() for path in (Path(__file__), *sources)))
     function.__qualname__ = f"{name}_{checksum:08x}"
-    return compile_function(function, nogil=True, _nrt=False)
+    return function
+
+
+def compile_inlining(function: F, name: str, *sources: Path) -> F:
+    """Compile, on first use, a kernel that calls ``inlined`` functions from ``sources``."""
+    return compile_function(stamp(function, name, *sources), nogil=True, _nrt=False)
 
 
 # π in two parts. The first has 31 bits, so its product with a whole number of half turns is exact.
