@@ -11,15 +11,14 @@ from gymnasium.error import ResetNeeded
 
 from motorlearn.arrays import Array, Data
 from motorlearn.envs.checks import as_floats, one_line
+from motorlearn.envs.kernels.blocks import Records, make_blocks
 from motorlearn.envs.kernels.episodes import (
     DUE,
     FLAGS,
     NO_ACTIONS,
     NO_LIMIT,
     NOT_FINITE,
-    SCRATCH,
     EpisodeKernel,
-    Records,
 )
 from motorlearn.options import check_choice, check_names
 from motorlearn.task import Task
@@ -60,9 +59,8 @@ class MotorEnv(gym.Env[Any, Any], ABC):
         self.options = self.defaults | options
         self.metadata = dict(self.metadata)
         self._configure(self.options)
-        self._states = np.zeros(1, self.state_type)
+        self._states = make_blocks(self.state_type, 1)
         self._rewards, self._flags = np.zeros(1), np.zeros((len(FLAGS), 1), dtype=np.bool_)
-        self._scratch = np.zeros(1, SCRATCH)
         self._keyed_by: np.random.Generator | None = None
         self._running = False
         self._viewer = self.make_viewer() if render_mode else None
@@ -83,12 +81,12 @@ class MotorEnv(gym.Env[Any, Any], ABC):
     @property
     def state(self) -> Array:
         """A copy of the physical state, as ``reset(options={"state": ...})`` takes it."""
-        return np.array([self._states[name][0] for name in self.state_fields])
+        return np.array([self._states[name][0, 0] for name in self.state_fields])
 
     def snapshot(self) -> dict[str, float]:
         """The numbers from which this moment is drawn, for recording."""
         state = self._states[0]
-        return {name: float(state[name]) for name in ("step", *self.state_fields, *self.drawn)}
+        return {name: float(state[name][0]) for name in ("step", *self.state_fields, *self.drawn)}
 
     def reset(self, *, seed: int | None = None, options: Data | None = None) -> tuple[Array, Data]:
         check_names("reset option", options or {}, ["state"])
@@ -108,7 +106,7 @@ class MotorEnv(gym.Env[Any, Any], ABC):
             observation = self._run(NO_ACTIONS)[1]
         self._running = True
         if self._viewer:
-            self._viewer.see(self._states)
+            self._viewer.see(self._states, 0)
         return observation, {}
 
     def step(self, action: Any) -> tuple[Array, float, bool, bool, Data]:
@@ -125,10 +123,10 @@ class MotorEnv(gym.Env[Any, Any], ABC):
         (terminated,), _, (success,), _ = self._flags.tolist()
         self._running = not terminated
         info = {"is_success": success}
-        if self.reported and not math.isnan(value := self._states[self.reported].item()):
+        if self.reported and not math.isnan(value := self._states[self.reported].item(0)):
             info[self.reported] = value
         if self._viewer:
-            self._viewer.see(self._states)
+            self._viewer.see(self._states, 0)
         return observation, self._rewards.item(), terminated, False, info
 
     def render(self) -> Any:
@@ -151,14 +149,7 @@ class MotorEnv(gym.Env[Any, Any], ABC):
     def _run(self, actions: Array) -> tuple[int, Array]:
         seen = np.empty(self._observations_shape)
         ended = type(self).kernel(
-            self.parameters,
-            self._states,
-            actions,
-            seen,
-            self._rewards,
-            self._flags,
-            self._scratch,
-            NO_LIMIT,
+            self.parameters, self._states, actions, seen, self._rewards, self._flags, NO_LIMIT, 0, 1
         )
         return ended, seen[0]
 

@@ -12,9 +12,11 @@ import numpy as np
 from gymnasium.error import ResetNeeded
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
+from numpy.typing import NDArray
 
 from motorlearn.arrays import Array, Data, Mask
 from motorlearn.envs.checks import as_floats, one_line
+from motorlearn.envs.kernels.blocks import make_blocks, read_field, write_field
 from motorlearn.envs.kernels.episodes import (
     DUE,
     FLAGS,
@@ -22,12 +24,10 @@ from motorlearn.envs.kernels.episodes import (
     NO_LIMIT,
     NOT_FINITE,
     RUNNING,
-    SCRATCH,
     STEPPED,
     SUCCESS,
     TERMINATED,
     TRUNCATED,
-    Records,
 )
 from motorlearn.envs.single import MotorEnv, check_seed
 from motorlearn.options import check_choice, check_count, check_names
@@ -36,6 +36,7 @@ from motorlearn.registration import ENVIRONMENTS
 MAX_ENVS = 2**22
 _MAX_RENDERED = 256
 _ENVS_A_THREAD = 8192  # With fewer, waking a thread costs about what it saves.
+_LEAD = 32  # Extra blocks for the calling thread, which it steps while the others wake.
 
 
 class MotorVectorEnv(VectorEnv[Array, Any, Any]):
@@ -69,7 +70,7 @@ class MotorVectorEnv(VectorEnv[Array, Any, Any]):
         self.autoreset_mode = AutoresetMode(autoreset_mode)
         if threads is None:
             threads = numba.config.NUMBA_NUM_THREADS
-        self._threads = min(check_count("threads", threads, 1, 1024), num_envs // _ENVS_A_THREAD)
+        threads = min(check_count("threads", threads, 1, 1024), num_envs // _ENVS_A_THREAD)
 
         self.prototype = single = kind(**options)
         self.task, self.render_mode = single.task, single.render_mode
@@ -81,8 +82,10 @@ class MotorVectorEnv(VectorEnv[Array, Any, Any]):
         self._actions_shape = (self.num_envs, *single.action_space.shape)
         self._observations_shape = (self.num_envs, *single.observation_space.shape)
 
-        self._states = np.zeros(self.num_envs, kind.state_type)
-        self._states["key"] = self.np_random.integers(2**64, size=self.num_envs, dtype=np.uint64)
+        self._states = make_blocks(kind.state_type, self.num_envs)
+        self._parts = _share(len(self._states), max(threads, 1))
+        keys = self._states["key"]
+        keys[:] = self.np_random.integers(2**64, size=keys.shape, dtype=np.uint64)
         self._refusal = "Call reset() before the first step."
         self._started = False
         shown = check_count("num_envs", num_envs, 1, _MAX_RENDERED) if self.render_mode else 0
@@ -91,7 +94,7 @@ class MotorVectorEnv(VectorEnv[Array, Any, Any]):
     @property
     def state(self) -> Array:
         """A copy of the physical states, one a row."""
-        return np.column_stack([self._states[name] for name in self.prototype.state_fields])
+        return np.column_stack([self._field(name) for name in self.prototype.state_fields])
 
     def reset(
         self, *, seed: int | Sequence[int | None] | None = None, options: Data | None = None
@@ -104,11 +107,11 @@ class MotorVectorEnv(VectorEnv[Array, Any, Any]):
         seeded, keys = self._check_seeds(seed)
         if isinstance(seed, int | np.integer):
             super().reset(seed=int(seed))
-        self._states["key"][seeded & mask] = keys[seeded & mask]
+        write_field(self._states, "key", keys, seeded & mask)
         observations = self._restart(mask)
         if given:
             for name, value in given.items():
-                self._states[name][mask] = value
+                write_field(self._states, name, value, mask)
             observations = self._run(NO_ACTIONS)[1]
         self._started = True
         if self.autoreset_mode is not AutoresetMode.DISABLED or self._all_running():
@@ -119,9 +122,7 @@ class MotorVectorEnv(VectorEnv[Array, Any, Any]):
     def step(self, actions: Any) -> tuple[Array, Array, Mask, Mask, Data]:
         if self._refusal:
             raise ResetNeeded(self._refusal)
-        # The usual float32 batch is converted later, each part by the thread that steps it.
-        usual = type(actions) is np.ndarray and actions.dtype == np.float32
-        numbers = actions if usual else as_floats("The actions", actions)
+        numbers = as_floats("The actions", actions)
         if numbers.shape != self._actions_shape:
             raise ValueError(
                 f"The actions must have the shape {self._actions_shape}, not {numbers.shape}."
@@ -154,47 +155,40 @@ class MotorVectorEnv(VectorEnv[Array, Any, Any]):
 
     def _show(self) -> None:
         for row, viewer in enumerate(self._viewers):
-            viewer.see(self._states[row : row + 1])
+            viewer.see(self._states, row)
 
     def _infos(self, success: Mask, stepped: Mask) -> Data:
         infos: Data = {}
         if np.count_nonzero(stepped):
             infos["is_success"], infos["_is_success"] = success, stepped
         if name := self.prototype.reported:
-            values = self._states[name].copy()
+            values = self._field(name)
             present = ~np.isnan(values)
             if np.count_nonzero(present):
                 infos[name], infos[f"_{name}"] = np.where(present, values, 0.0), present
         return infos
 
     def _restart(self, mask: Mask) -> Array:
-        self._states["status"][mask] = DUE
+        write_field(self._states, "status", DUE, mask)
         return self._run(NO_ACTIONS)[1]
 
     def _run(self, actions: Array) -> tuple[int, Array, Array, Mask]:
         observations, rewards = np.empty(self._observations_shape), np.empty(self.num_envs)
-        arrays: tuple[Any, ...] = (self._states, actions, observations, rewards)
-        if self._threads < 2 or not np.isfinite(actions).all():  # Then no part may be stepped.
-            ended, flags = self._call(*arrays)
-            return ended, observations, rewards, flags
-        edges = [self.num_envs * part // self._threads for part in range(self._threads + 1)]
-        own, *others = ([array[first:last] for array in arrays] for first, last in pairwise(edges))
-        jobs = [_pool(os.getpid(), len(others)).submit(self._call, *part) for part in others]
-        counts, parts = zip(self._call(*own), *(job.result() for job in jobs), strict=True)
-        return sum(counts), observations, rewards, np.hstack(parts)
+        flags = np.empty((len(FLAGS), self.num_envs), np.bool_)
+        kernel, options = type(self.prototype).kernel, self.prototype.parameters
+        call = (options, self._states, actions, observations, rewards, flags, self._limit)
+        own, *others = self._parts
+        if not others:
+            return kernel(*call, *own), observations, rewards, flags
+        jobs = [_pool(os.getpid(), len(others)).submit(kernel, *call, *part) for part in others]
+        counts = [kernel(*call, *own), *(job.result() for job in jobs)]
+        return NOT_FINITE if NOT_FINITE in counts else sum(counts), observations, rewards, flags
 
-    def _call(
-        self, states: Records, actions: Array, observations: Array, rewards: Array
-    ) -> tuple[int, Mask]:
-        single, flags = self.prototype, np.empty((len(FLAGS), len(states)), dtype=np.bool_)
-        actions, scratch = np.ascontiguousarray(actions, dtype=np.float64), np.empty(1, SCRATCH)
-        ended = type(single).kernel(
-            single.parameters, states, actions, observations, rewards, flags, scratch, self._limit
-        )
-        return ended, flags
+    def _field(self, name: str) -> NDArray[Any]:
+        return read_field(self._states, name, self.num_envs)
 
     def _all_running(self) -> bool:
-        return bool((self._states["status"] == RUNNING).all())
+        return bool((self._field("status") == RUNNING).all())
 
     def _check_mask(self, mask: Any) -> Mask:
         if mask is None:
@@ -216,6 +210,12 @@ class MotorVectorEnv(VectorEnv[Array, Any, Any]):
             raise ValueError(f"A list of seeds must have {self.num_envs} entries, not {len(seed)}.")
         keys = np.array([0 if one is None else check_seed(one) for one in seed], dtype=np.uint64)
         return np.array([one is not None for one in seed]), keys
+
+
+def _share(blocks: int, threads: int) -> list[tuple[int, int]]:
+    """Each thread's range of blocks. It is the same at every step, so they stay in its cache."""
+    edges = [_LEAD + (blocks - _LEAD) * part // threads for part in range(1, threads + 1)]
+    return list(pairwise([0, *edges]))
 
 
 @cache

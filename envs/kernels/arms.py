@@ -22,7 +22,8 @@ from motorlearn.envs.kernels.arm_physics import (
     runge_kutta,
     two_links,
 )
-from motorlearn.envs.kernels.episodes import Record, Records, episode_kernel, state_type
+from motorlearn.envs.kernels.blocks import Record, keep_branch, lane
+from motorlearn.envs.kernels.episodes import episode_kernel, state_type
 from motorlearn.envs.kernels.noise import normal_pair, uniform_pair
 from motorlearn.inlining import clip, inlined, sincos
 
@@ -34,6 +35,7 @@ STATE = state_type(
     *("previous1", "previous2"),  # As commanded in the step before
     *("applied1", "applied2"),  # With noise
     *("goal1", "goal2", "hold1", "hold2"),
+    "substeps",  # Of the step under way
     "tally",  # What success depends on so far: the worst error, or the steps spent upright
 )
 
@@ -45,6 +47,7 @@ _START_ANGLES, _START_SPEEDS, _GOAL, _TORQUES, _SEEN_ANGLES, _SEEN_SPEEDS = rang
 def _jitter(s: Record, place: int, size: float, values: Pair) -> Pair:
     if size == 0:
         return values
+    keep_branch()
     first, second = normal_pair(s.key, 6 * s.step + place)
     return values[0] + size * first, values[1] + size * second
 
@@ -85,59 +88,52 @@ def _command(p: Record, action: float, previous: float, limit: float) -> float:
 @inlined
 def _drive(links: int, p: Record, s: Record, action: Array) -> None:
     """Set the torques. A passive joint has a limit of zero, so one action can serve both."""
-    noise = _jitter(s, _TORQUES, p.torque_noise, (0.0, 0.0))
-    s.previous1, s.torque1 = s.torque1, _command(p, action[0], s.torque1, p.limit1)
-    s.applied1 = s.torque1 + p.limit1 * noise[0]
+    s.previous1 = s.torque1
+    s.applied1 = s.torque1 = _command(p, action[0], s.torque1, p.limit1)
     if links == 2:
-        s.previous2, s.torque2 = s.torque2, _command(p, action[-1], s.torque2, p.limit2)
-        s.applied2 = s.torque2 + p.limit2 * noise[1]
+        s.previous2 = s.torque2
+        s.applied2 = s.torque2 = _command(p, action[-1], s.torque2, p.limit2)
 
 
 @inlined
-def _integrate(equations: Equations, body: tuple[float, ...], x: Array, count: int) -> None:
-    """Step ``count`` arms. The rows of ``x`` are q₁, q₂, q̇₁, q̇₂, τ₁, τ₂ and the substeps."""
+def _move(links: int, equations: Equations, p: Record, block: Record, actions: Array) -> None:
+    """``links`` is known when compiling, so one link pays nothing for a second."""
+    body, count = _body(p), len(actions)
     for i in range(count):
-        x[6, i] = count_substeps(x[2, i], x[3, i])
+        s = lane(block, i)
+        _drive(links, p, s, actions[i])
+        s.substeps = count_substeps(s.speed1, s.speed2 if links == 2 else 0.0)
+    for i in range(count if p.torque_noise else 0):
+        s = lane(block, i)
+        first, second = _jitter(s, _TORQUES, p.torque_noise, (0.0, 0.0))
+        s.applied1 += p.limit1 * first
+        s.applied2 += p.limit2 * second
     substep, more = 0, True
     while more:
         substep, more = substep + 1, False
         for i in range(count):
-            h = DT / x[6, i] if substep <= x[6, i] else 0.0  # A step of zero changes nothing.
-            before, torques = (x[0, i], x[1, i], x[2, i], x[3, i]), (x[4, i], x[5, i])
-            x[0, i], x[1, i], x[2, i], x[3, i] = runge_kutta(equations, body, before, torques, h)
-            more |= substep < x[6, i]
+            s = lane(block, i)
+            h = DT / s.substeps if substep <= s.substeps else 0.0  # Zero changes nothing.
+            before, torques = (s.angle1, s.angle2, s.speed1, s.speed2), (s.applied1, s.applied2)
+            s.angle1, angle2, s.speed1, speed2 = runge_kutta(equations, body, before, torques, h)
+            if links == 2:
+                s.angle2, s.speed2 = angle2, speed2
+            more |= substep < s.substeps
     for i in range(count):
-        x[2, i], x[3, i] = clip(x[2, i], MAX_SPEED), clip(x[3, i], MAX_SPEED)
-
-
-@inlined
-def _move(
-    links: int, equations: Equations, p: Record, states: Records, actions: Array, x: Array
-) -> None:
-    """Copy the block into rows that SIMD can read, and back. ``links`` is known when compiling."""
-    for i in range(len(states)):
-        s = states[i]
-        _drive(links, p, s, actions[i])
-        x[0, i], x[2, i], x[4, i] = s.angle1, s.speed1, s.applied1
-        x[1, i], x[3, i], x[5, i] = (
-            (s.angle2, s.speed2, s.applied2) if links == 2 else (0.0, 0.0, 0.0)
-        )
-    _integrate(equations, _body(p), x, len(states))
-    for i in range(len(states)):
-        s = states[i]
-        s.angle1, s.speed1 = x[0, i], x[2, i]
+        s = lane(block, i)
+        s.speed1 = clip(s.speed1, MAX_SPEED)
         if links == 2:
-            s.angle2, s.speed2 = x[1, i], x[3, i]
+            s.speed2 = clip(s.speed2, MAX_SPEED)
 
 
 @inlined
-def _one_link(p: Record, states: Records, actions: Array, scratch: Array) -> None:
-    _move(1, one_link, p, states, actions, scratch)
+def _one_link(p: Record, block: Record, actions: Array) -> None:
+    _move(1, one_link, p, block, actions)
 
 
 @inlined
-def _two_links(p: Record, states: Records, actions: Array, scratch: Array) -> None:
-    _move(2, two_links, p, states, actions, scratch)
+def _two_links(p: Record, block: Record, actions: Array) -> None:
+    _move(2, two_links, p, block, actions)
 
 
 @inlined

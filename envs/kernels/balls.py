@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from motorlearn.arrays import Array
-from motorlearn.envs.kernels.episodes import Record, episode_kernel, state_type, stay
+from motorlearn.envs.kernels.blocks import Record
+from motorlearn.envs.kernels.episodes import episode_kernel, state_type, stay
 from motorlearn.envs.kernels.noise import normal_pair, uniform_pair
 from motorlearn.inlining import clip, inlined, sincos
 

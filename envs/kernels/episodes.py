@@ -7,20 +7,18 @@ one episode.
 import math
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 
 from motorlearn import arm_objectives
 from motorlearn.arrays import Array, Mask
+from motorlearn.envs.kernels.blocks import LANES, Record, Records, lane
 from motorlearn.envs.kernels.noise import next_key
 from motorlearn.inlining import compile_inlining, inlined
 
-Record: TypeAlias = Any
-Records: TypeAlias = NDArray[np.void]
 EpisodeKernel: TypeAlias = Callable[
-    [Records, Records, Array, Array, Array, Mask, Records, int], int
+    [Records, Records, Array, Array, Array, Mask, int, int, int], int
 ]
 
 # An episode's status. A step restarts those that have ENDED; any call restarts those that are DUE.
@@ -31,15 +29,15 @@ NOT_FINITE = -1
 NO_LIMIT = -1
 NO_ACTIONS: Array = np.empty((0, 0))
 
-_BLOCK = 64  # Episodes that move together: enough for SIMD, and few enough to stay in cache.
-# Rows for a task to work in. As part of a record, their stride is known to the compiler.
-SCRATCH = np.dtype([("rows", "f8", (7, _BLOCK))], align=True)
 SOURCES = (Path(arm_objectives.__file__), *sorted(Path(__file__).parent.glob("*.py")))
 
 
 def state_type(*fields: str) -> np.dtype[np.void]:
-    """The record of one episode: what every task keeps, then the task's own real numbers."""
-    common = [("key", "u8"), ("step", "i8"), ("status", "i8")]
+    """The record of one episode: what every task keeps, then the task's own real numbers.
+
+    ``flags`` and ``reward`` are the last step's. Each of ``FLAGS`` numbers a bit.
+    """
+    common = [("key", "u8"), ("step", "i8"), ("status", "i8"), ("flags", "i8"), ("reward", "f8")]
     return np.dtype(common + [(name, "f8") for name in fields], align=True)
 
 
@@ -49,13 +47,22 @@ def options_record(**values: float) -> Records:
 
 
 @inlined
-def stay(p: Record, states: Records, actions: Array, scratch: Array) -> None:
+def stay(p: Record, block: Record, actions: Array) -> None:
     """The ``move`` of a task that does all of its work in ``settle``."""
+
+
+@inlined
+def _report(block: Record, first: int, rewards: Array, flags: Mask) -> None:
+    for i in range(len(rewards)):
+        rewards[i] = lane(block, i).reward
+    for row in range(len(flags)):
+        for i in range(len(rewards)):
+            flags[row, np.uint64(first + i)] = lane(block, i).flags & (1 << row) != 0
 
 
 def episode_kernel(
     begin: Callable[[Record, Record], None],
-    move: Callable[[Record, Records, Array, Array], None],
+    move: Callable[[Record, Record, Array], None],
     settle: Callable[[Record, Record, Array], tuple[float, bool, bool]],
     observe: Callable[[Record, Record, Array], None],
 ) -> EpisodeKernel:
@@ -63,8 +70,7 @@ def episode_kernel(
 
     Args:
         begin: Draws the start of an episode.
-        move: Advances a block of episodes together, in loops that vectorise. It is lent
-            scratch rows, with a column for each episode.
+        move: Advances a block of episodes together, in loops that vectorise.
         settle: Finishes one episode's step, and returns its reward, termination and success.
         observe: Writes one episode's observation.
 
@@ -72,42 +78,58 @@ def episode_kernel(
     returns how many ended, or ``NOT_FINITE``, having changed nothing, if an action is not finite.
     """
 
+    @inlined
+    def step(p: Record, block: Record, actions: Array, limit: int) -> int:
+        move(p, block, actions)
+        ended = 0
+        for i in range(len(actions)):
+            s = lane(block, i)
+            reward, terminated, truncated, success = 0.0, False, False, False
+            stepped, status = s.status == RUNNING, DUE
+            if stepped:
+                reward, terminated, success = settle(p, s, actions[i])
+                s.step += 1
+                truncated = s.step == limit
+                status = ENDED if terminated | truncated else RUNNING
+                ended += status
+            # Writing only to the block lets this loop vectorise.
+            s.status, s.reward = status, reward
+            s.flags = terminated << TERMINATED | truncated << TRUNCATED
+            s.flags |= success << SUCCESS | stepped << STEPPED
+        return ended
+
+    @inlined
+    def show(p: Record, block: Record, observations: Array) -> None:
+        for i in range(len(observations)):
+            s = lane(block, i)
+            if s.status == DUE:
+                s.key, s.step, s.status = next_key(s.key), 0, RUNNING
+                begin(p, s)
+            observe(p, s, observations[i])
+
     def run(
         options: Records,
-        states: Records,
+        blocks: Records,
         actions: Array,  # (episodes, actions)
         observations: Array,  # (episodes, entries)
         rewards: Array,  # (episodes,)
         flags: Mask,  # (4, episodes)
-        scratch: Records,  # One SCRATCH
         limit: int,
+        start: int,  # The range of blocks to work on, so that threads can share a batch
+        stop: int,
     ) -> int:
         finite = 0
         for i in range(actions.size):
             finite += 1 if abs(actions.flat[np.uint64(i)]) < math.inf else 0
         if finite < actions.size:
             return NOT_FINITE
-        p, stepping, ended = options[0], len(actions) > 0, 0
-        for first in range(0, len(states), _BLOCK):
-            last = min(first + _BLOCK, len(states))
-            if stepping:
-                move(p, states[first:last], actions[first:last], scratch[0].rows)
-            for i in range(np.uint64(first), np.uint64(last)):
-                s = states[i]
-                reward, terminated, truncated, success, stepped = 0.0, False, False, False, False
-                if stepping and s.status == RUNNING:
-                    reward, terminated, success = settle(p, s, actions[i])
-                    s.step += 1
-                    truncated, stepped = s.step == limit, True
-                    s.status = ENDED if terminated | truncated else RUNNING
-                    ended += s.status
-                elif stepping or s.status == DUE:
-                    s.key, s.step, s.status = next_key(s.key), 0, RUNNING
-                    begin(p, s)
-                observe(p, s, observations[i])
-                rewards[i] = reward
-                flags[TERMINATED, i], flags[TRUNCATED, i] = terminated, truncated
-                flags[SUCCESS, i], flags[STEPPED, i] = success, stepped
+        p, ended = options[0], 0
+        for index in range(start, stop):
+            block, first, last = blocks[index], index * LANES, (index + 1) * LANES
+            if len(actions):
+                ended += step(p, block, actions[first:last], limit)
+                _report(block, first, rewards[first:last], flags)
+            show(p, block, observations[first:last])
         return ended
 
     return compile_inlining(run, settle.__name__, *SOURCES)

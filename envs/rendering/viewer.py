@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from motorlearn.envs.kernels.episodes import Records
+from motorlearn.envs.kernels.blocks import Records, read_episode
 from motorlearn.envs.rendering.arm_scene import ArmScene
 from motorlearn.envs.rendering.ball_scenes import BounceScene, ShotScene
 from motorlearn.envs.rendering.canvas import Frame
@@ -26,8 +26,9 @@ class Viewer:
         self._window = Window(self._scene.title) if env.render_mode == "human" else None
         self._track = np.zeros(0, env.state_type)
 
-    def see(self, state: Records) -> None:
+    def see(self, blocks: Records, episode: int) -> None:
         """Take note of the state after a step or a reset. A window shows what is new."""
+        state = read_episode(blocks, self._track.dtype, episode)
         earlier = self._track[: np.searchsorted(self._track["step"], state["step"][0])][-_KEPT:]
         self._track = np.frombuffer(earlier.tobytes() + state.tobytes(), state.dtype)
         if self._window is not None:

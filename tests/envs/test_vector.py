@@ -8,7 +8,7 @@ import pytest
 from gymnasium.utils.env_checker import data_equivalence
 from gymnasium.vector import AutoresetMode
 
-import motorlearn  # noqa: F401
+from motorlearn.envs.kernels.blocks import LANES
 
 NOISY = {"start_noise": 0.1, "torque_noise": 0.1, "sensor_noise": 0.1}
 OPTIONS = {
@@ -59,6 +59,14 @@ def test_native_vectors_match_sync_to_the_bit(name, mode):
     agree(envs, lambda env: env.reset(seed=[None, 4, 4, None, 2**63, 0, 1, 2, 3]))
     run_both(envs, 5)
     agree(envs, lambda env: env.reset())
+
+
+@pytest.mark.parametrize("name", OPTIONS)
+def test_vectors_that_span_blocks_match_sync_to_the_bit(name):
+    envs = pair(name, 2 * LANES + 11, max_episode_steps=12)
+    agree(envs, lambda env: env.reset(seed=5))
+    run_both(envs, 30)
+    assert envs[0].state.tolist() == [env.unwrapped.state.tolist() for env in envs[1].envs]
 
 
 @pytest.mark.parametrize(
