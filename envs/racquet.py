@@ -9,7 +9,7 @@ from motorlearn.envs.kernels import balls
 from motorlearn.envs.kernels.balls import CYCLE_STEPS, GRAVITY, MAX_READING, RACQUET_SPEED
 from motorlearn.envs.kernels.episodes import options_record
 from motorlearn.envs.single import MotorEnv
-from motorlearn.options import check_number
+from motorlearn.options import check_flag, check_number
 from motorlearn.task import CycleTask
 
 _CYCLES = 20
@@ -38,11 +38,7 @@ class RacquetBounce(MotorEnv):
     def _configure(self, options: Data) -> None:
         height = check_number("height", options["height"], 0.01, 10)
         restitution = check_number("restitution", options["restitution"], 0, 1)
-        if options["observe_ball"] not in (True, False):
-            raise ValueError(
-                f"observe_ball must be True or False, not {options['observe_ball']!r}."
-            )
-        entries = _ENTRIES if options["observe_ball"] else _ENTRIES[:2]
+        entries = _ENTRIES if check_flag("observe_ball", options["observe_ball"]) else _ENTRIES[:2]
         period = 2 * math.sqrt(2 * height / GRAVITY)
         dt, stroke = period / CYCLE_STEPS, 4 * height * (1 - restitution) / (1 + restitution)
         self.task = CycleTask(

@@ -3,6 +3,7 @@
 So a loop over a block vectorises, while a task is still written for one episode's record.
 """
 
+from functools import cache
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -17,10 +18,16 @@ Records: TypeAlias = NDArray[np.void]
 LANES = 64  # Episodes in a block: enough for SIMD, and few enough to stay in cache.
 
 
+@cache
+def record_type(*fields: tuple[Any, ...]) -> np.dtype[np.void]:
+    """One object for equal types, which numba would otherwise compare in full at every call."""
+    return np.dtype(list(fields), align=True)
+
+
 def make_blocks(state_type: np.dtype[np.void], count: int) -> Records:
     """Room for ``count`` episodes. Each field has the shape (blocks, LANES)."""
     fields = [(name, state_type[name], (LANES,)) for name in state_type.names or ()]
-    return np.zeros(-(-count // LANES), np.dtype(fields, align=True))
+    return np.zeros(-(-count // LANES), record_type(*fields))
 
 
 def read_field(blocks: Records, name: str, count: int) -> NDArray[Any]:

@@ -13,10 +13,14 @@ import numpy as np
 
 from motorlearn import arm_objectives
 from motorlearn.arrays import Array, Mask
-from motorlearn.envs.kernels.blocks import LANES, Record, Records, lane
+from motorlearn.envs.kernels.blocks import LANES, Record, Records, lane, record_type
 from motorlearn.envs.kernels.noise import next_key
 from motorlearn.inlining import compile_inlining, inlined
 
+Begin: TypeAlias = Callable[[Record, Record], None]
+Move: TypeAlias = Callable[[Record, Record, Array], None]
+Settle: TypeAlias = Callable[[Record, Record, Array], tuple[float, bool, bool]]
+Observe: TypeAlias = Callable[[Record, Record, Array], None]
 EpisodeKernel: TypeAlias = Callable[
     [Records, Records, Array, Array, Array, Mask, int, int, int], int
 ]
@@ -38,12 +42,12 @@ def state_type(*fields: str) -> np.dtype[np.void]:
     ``flags`` and ``reward`` are the last step's. Each of ``FLAGS`` numbers a bit.
     """
     common = [("key", "u8"), ("step", "i8"), ("status", "i8"), ("flags", "i8"), ("reward", "f8")]
-    return np.dtype(common + [(name, "f8") for name in fields], align=True)
+    return record_type(*common, *((name, "f8") for name in fields))
 
 
 def options_record(**values: float) -> Records:
     """Options in the form that kernels read."""
-    return np.array([tuple(values.values())], np.dtype([(k, "f8") for k in values], align=True))
+    return np.array([tuple(values.values())], record_type(*((name, "f8") for name in values)))
 
 
 @inlined
@@ -60,12 +64,38 @@ def _report(block: Record, first: int, rewards: Array, flags: Mask) -> None:
             flags[row, np.uint64(first + i)] = lane(block, i).flags & (1 << row) != 0
 
 
-def episode_kernel(
-    begin: Callable[[Record, Record], None],
-    move: Callable[[Record, Record, Array], None],
-    settle: Callable[[Record, Record, Array], tuple[float, bool, bool]],
-    observe: Callable[[Record, Record, Array], None],
-) -> EpisodeKernel:
+@inlined
+def _step(move: Move, settle: Settle, p: Record, block: Record, actions: Array, limit: int) -> int:
+    move(p, block, actions)
+    ended = 0
+    for i in range(len(actions)):
+        s = lane(block, i)
+        reward, terminated, truncated, success = 0.0, False, False, False
+        stepped, status = s.status == RUNNING, DUE
+        if stepped:
+            reward, terminated, success = settle(p, s, actions[i])
+            s.step += 1
+            truncated = s.step == limit
+            status = ENDED if terminated | truncated else RUNNING
+            ended += status
+        # Writing only to the block lets this loop vectorise.
+        s.status, s.reward = status, reward
+        s.flags = terminated << TERMINATED | truncated << TRUNCATED
+        s.flags |= success << SUCCESS | stepped << STEPPED
+    return ended
+
+
+@inlined
+def _show(begin: Begin, observe: Observe, p: Record, block: Record, observations: Array) -> None:
+    for i in range(len(observations)):
+        s = lane(block, i)
+        if s.status == DUE:
+            s.key, s.step, s.status = next_key(s.key), 0, RUNNING
+            begin(p, s)
+        observe(p, s, observations[i])
+
+
+def episode_kernel(begin: Begin, move: Move, settle: Settle, observe: Observe) -> EpisodeKernel:
     """Build a task's kernel, which compiles on its first call.
 
     Args:
@@ -77,35 +107,6 @@ def episode_kernel(
     The kernel steps each episode, or none if given ``NO_ACTIONS``, and observes them all. It
     returns how many ended, or ``NOT_FINITE``, having changed nothing, if an action is not finite.
     """
-
-    @inlined
-    def step(p: Record, block: Record, actions: Array, limit: int) -> int:
-        move(p, block, actions)
-        ended = 0
-        for i in range(len(actions)):
-            s = lane(block, i)
-            reward, terminated, truncated, success = 0.0, False, False, False
-            stepped, status = s.status == RUNNING, DUE
-            if stepped:
-                reward, terminated, success = settle(p, s, actions[i])
-                s.step += 1
-                truncated = s.step == limit
-                status = ENDED if terminated | truncated else RUNNING
-                ended += status
-            # Writing only to the block lets this loop vectorise.
-            s.status, s.reward = status, reward
-            s.flags = terminated << TERMINATED | truncated << TRUNCATED
-            s.flags |= success << SUCCESS | stepped << STEPPED
-        return ended
-
-    @inlined
-    def show(p: Record, block: Record, observations: Array) -> None:
-        for i in range(len(observations)):
-            s = lane(block, i)
-            if s.status == DUE:
-                s.key, s.step, s.status = next_key(s.key), 0, RUNNING
-                begin(p, s)
-            observe(p, s, observations[i])
 
     def run(
         options: Records,
@@ -127,9 +128,9 @@ def episode_kernel(
         for index in range(start, stop):
             block, first, last = blocks[index], index * LANES, (index + 1) * LANES
             if len(actions):
-                ended += step(p, block, actions[first:last], limit)
+                ended += _step(move, settle, p, block, actions[first:last], limit)
                 _report(block, first, rewards[first:last], flags)
-            show(p, block, observations[first:last])
+            _show(begin, observe, p, block, observations[first:last])
         return ended
 
     return compile_inlining(run, settle.__name__, *SOURCES)

@@ -256,6 +256,18 @@ print(env.step([-1, -1])[1], type(env).kernel.stats.cache_path)
     assert python(code, HOME=nowhere, XDG_CACHE_HOME=nowhere, NUMBA_CACHE_DIR="") == "0.0 None\n"
 
 
+def test_a_later_process_compiles_nothing():
+    code = f"""
+import gymnasium as gym, motorlearn
+for name in {list(ENVIRONMENTS)}:
+    env = gym.make(f"motorlearn/{{name}}")
+    env.reset()
+    print(len(type(env.unwrapped).kernel.stats.cache_misses), end="")
+"""
+    python(code)
+    assert python(code) == "0" * len(ENVIRONMENTS)
+
+
 def test_editing_an_inlined_file_renames_the_cached_kernel(tmp_path):
     source, names = tmp_path / "callee.py", []
     for text in ("a", "a", "b"):
