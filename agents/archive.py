@@ -15,6 +15,7 @@ from motorlearn.files import PathLike, atomic_path
 
 FORMAT = 1
 MAX_BYTES = 2**32
+_HEADER_BYTES = 256  # At most, for each array in an .npz
 
 # The only classes that a file can make us build, by their name in files, with their modules.
 # Each has `to_data` and `from_data`, or is a dataclass.
@@ -26,6 +27,7 @@ STORABLE = {
     "CircleObjective": "arm_objectives",
     "MoveObjective": "arm_objectives",
     "SwingObjective": "arm_objectives",
+    "FittedModel": "agents.logs.model",
     "GoalObjective": "agents.logs.environment",
     "HyperBF": "agents.models.hyperbf",
     "LocalRegression": "agents.models.local",
@@ -44,6 +46,8 @@ def write_archive(path: PathLike, content: str, data: Data) -> None:
     arrays: Data = {}
     header = {"format": FORMAT, "content": content, "data": _encode(data, arrays)}
     text = np.frombuffer(json.dumps(header).encode(), dtype=np.uint8)
+    if sum(array.nbytes + _HEADER_BYTES for array in (text, *arrays.values())) > MAX_BYTES:
+        raise ValueError(f"This {content} holds over {MAX_BYTES:,} bytes, which no file may.")
     with atomic_path(path) as scratch, scratch.open("wb") as file:
         np.savez(file, allow_pickle=False, motorlearn=text, **arrays)
 

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from motorlearn.agents.archive import write_archive
-from motorlearn.agents.recipe import whole_recipe
+from motorlearn.agents.recipe import lasting_recipe
 from motorlearn.agents.world import Env, World, layers
 from motorlearn.arrays import Data
 from motorlearn.files import PathLike
@@ -109,7 +109,7 @@ class Agent(ABC):
             "num_timesteps": self.num_timesteps,
             "settings": {field.name: getattr(self.settings, field.name) for field in fields},
             "world": self.world.to_data(),
-            "environment": None if self.env is None else whole_recipe(self.env),
+            "environment": None if self.env is None else lasting_recipe(self.env),
             "learned": self.to_data(),
         }
         write_archive(path, "agent", data)

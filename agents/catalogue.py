@@ -9,7 +9,7 @@ import numpy as np
 
 from motorlearn.agents.archive import read_archive
 from motorlearn.agents.base import Agent
-from motorlearn.agents.world import Env, RewardFunction, World
+from motorlearn.agents.world import Env, RewardFunction, World, single_env
 from motorlearn.arrays import Data
 from motorlearn.files import PathLike
 from motorlearn.options import check_choice, check_count, check_flag, check_names
@@ -72,7 +72,7 @@ def make_agent(
         describe: Whether the agent is given the environment's description of its task.
         options: The agent's settings.
     """
-    env = _single(env)
+    env = single_env(env)
     check_flag("describe", describe)
     if reward is not None and not callable(reward):
         raise ValueError(f"reward must be a function of (obs, action, next_obs), not {reward!r}.")
@@ -105,7 +105,7 @@ def load_agent(
             limit = recipe["max_episode_steps"]
             env = gym.make(recipe["id"], max_episode_steps=limit, **recipe["options"])
     else:
-        env = _single(env)
+        env = single_env(env)
         world = World.of(env, reward, describe=saved["kind"] != "general")
     if difference := _difference({**saved, "reward_given": reward is not None}, world.to_data()):
         raise ValueError(f"{path} was trained on a different task: its {difference}.")
@@ -144,14 +144,6 @@ def _build(name: str, world: World, options: Data, seed: int, env: Env | None) -
     cls = agent_class(name, world.kind)
     check_names(f"{name} option", options, [f.name for f in dataclasses.fields(cls.Settings)])
     return cls(name, world, cls.Settings(**options), seed, env)
-
-
-def _single(env: Env | str) -> Env:
-    if isinstance(env, str):
-        return gym.make(env)
-    if not isinstance(env, gym.Env):
-        raise ValueError(f"env must be one Gymnasium environment, not a {type(env).__name__}.")
-    return env
 
 
 def _difference(saved: Any, given: Any, name: str = "task") -> str | None:

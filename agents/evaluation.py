@@ -6,12 +6,11 @@ from contextlib import closing
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
-import gymnasium as gym
 import numpy as np
 
 from motorlearn.agents.base import Agent
 from motorlearn.agents.vectors import VectorEnv, native_vector
-from motorlearn.agents.world import Env
+from motorlearn.agents.world import Env, single_env
 from motorlearn.arrays import Array, Indices
 from motorlearn.options import check_count
 
@@ -85,9 +84,7 @@ def evaluate(
         deterministic: Whether to take the best action, and not a sampled one.
         max_steps: An episode longer than this is taken to be endless, which is an error.
     """
-    env = gym.make(env) if isinstance(env, str) else env
-    if not isinstance(env, gym.Env):
-        raise ValueError(f"env must be one Gymnasium environment, not a {type(env).__name__}.")
+    env = single_env(env)
     first = check_count("seed", seed)
     seeds = range(first, first + check_count("episodes", episodes, 1, MAX_EPISODES))
     max_steps = check_count("max_steps", max_steps, 1)

@@ -1,9 +1,12 @@
 """Writing down how to make an environment again."""
 
 import numpy as np
+from gymnasium import wrappers
 
 from motorlearn.agents.world import PLAIN_WRAPPERS, Env, layers
 from motorlearn.arrays import Data
+
+_WATCHERS = (wrappers.RecordEpisodeStatistics, wrappers.RecordVideo)
 
 
 def base_recipe(env: Env) -> Data | None:
@@ -16,10 +19,18 @@ def base_recipe(env: Env) -> Data | None:
 
 def whole_recipe(env: Env) -> Data | None:
     """The same with the time limit, if ``gymnasium.make`` would then give all of ``env``."""
-    recipe = base_recipe(env)
-    if recipe is None or any(type(wrapper) not in PLAIN_WRAPPERS for wrapper in layers(env)[:-1]):
+    plain = all(type(wrapper) in PLAIN_WRAPPERS for wrapper in layers(env)[:-1])
+    return _with_limit(base_recipe(env), env) if plain else None
+
+
+def lasting_recipe(env: Env) -> Data | None:
+    """What to save with an agent: the same, but without wrappers that only watch.
+
+    An environment that was made from a file has a ``lasting_recipe`` that holds the file's content.
+    """
+    if not all(map(_changes_nothing, layers(env)[:-1])):
         return None
-    return recipe | {"max_episode_steps": (env.spec and env.spec.max_episode_steps) or -1}
+    return _with_limit(getattr(env.unwrapped, "lasting_recipe", base_recipe(env)), env)
 
 
 def is_plain(value: object) -> bool:
@@ -31,3 +42,13 @@ def is_plain(value: object) -> bool:
     if isinstance(value, np.ndarray | np.generic):
         return value.dtype.kind in "biufU"
     return value is None or isinstance(value, int | float | str)
+
+
+def _changes_nothing(wrapper: Env) -> bool:
+    return type(wrapper) in PLAIN_WRAPPERS + _WATCHERS or hasattr(type(wrapper), "only_watches")
+
+
+def _with_limit(recipe: Data | None, env: Env) -> Data | None:
+    return recipe and recipe | {
+        "max_episode_steps": (env.spec and env.spec.max_episode_steps) or -1
+    }

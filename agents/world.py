@@ -11,6 +11,7 @@ from gymnasium import spaces, wrappers
 
 from motorlearn.agents.archive import is_storable
 from motorlearn.arrays import Array, Data
+from motorlearn.registration import full_id
 from motorlearn.task import ArmTask, Task
 
 Env: TypeAlias = gym.Env[Any, Any]
@@ -81,6 +82,15 @@ class World:
             task = next(t for t in Task.__args__ if t.kind == data["kind"])(**task)
         both = (_space_from_data(data[name]) for name in ("observation_space", "action_space"))
         return cls(next(both), next(both), task, reward)
+
+
+def single_env(env: Env | str) -> Env:
+    """The environment that a user gave, or named."""
+    if isinstance(env, str):
+        return gym.make(full_id(env))
+    if not isinstance(env, gym.Env):
+        raise ValueError(f"env must be one Gymnasium environment, not a {type(env).__name__}.")
+    return env
 
 
 def layers(env: Env) -> list[Env]:

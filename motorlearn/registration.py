@@ -1,6 +1,6 @@
 """The environments' ids, and what is known about each. Reading this imports none of them."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import gymnasium as gym
 
@@ -29,9 +29,20 @@ ENVIRONMENTS = {
     "RacquetBounce-v0": Environment("Keep a ball bouncing on a racquet", 400, 13.7, 14.8, True),
 }
 
+# The arm that a model fitted to logs makes. It needs `model=`.
+FITTED_ARM = "motorlearn/FittedArm-v0"
+
+
+def full_id(name: str) -> str:
+    """The id of one of ours that is named without "motorlearn/" or "-v0". Other names stay."""
+    ours = (f"motorlearn/{name}", f"motorlearn/{name}-v0")
+    return next((each for each in (name, *ours) if each in gym.registry), name)
+
 
 def register_environments() -> None:
     """Register every environment with Gymnasium, importing none of them."""
+    # The environments check their own inputs and the order of calls, at less cost.
+    unwrapped: dict[str, Any] = {"order_enforce": False, "disable_env_checker": True}
     for name, environment in ENVIRONMENTS.items():
         stem = name.partition("-")[0]
         gym.register(
@@ -40,7 +51,6 @@ def register_environments() -> None:
             vector_entry_point=f"motorlearn.envs.catalogue:{stem}Vector",
             reward_threshold=environment.reward_threshold,
             max_episode_steps=environment.steps if environment.cut_off else None,
-            # The environments check their own inputs and the order of calls, at less cost.
-            order_enforce=False,
-            disable_env_checker=True,
+            **unwrapped,
         )
+    gym.register(FITTED_ARM, "motorlearn.agents.logs.environment:FittedEnv", **unwrapped)

@@ -88,6 +88,9 @@ class ShotTask:
 
     binary: bool
 
+    def __post_init__(self) -> None:
+        check_flag("binary", self.binary)
+
 
 @dataclass(frozen=True)
 class CycleTask:

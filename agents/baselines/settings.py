@@ -4,7 +4,7 @@ import dataclasses
 from dataclasses import dataclass
 from typing import Any
 
-from motorlearn.options import check_count, check_names, check_number
+from motorlearn.options import check_count, check_flag, check_names, check_number
 
 
 @dataclass(frozen=True)
@@ -149,6 +149,4 @@ def _check(key: str, value: Any) -> Any:
         if not isinstance(value, list | tuple) or not 1 <= len(value) <= 16:
             raise ValueError(f"net_arch must be 1 to 16 widths, such as [64, 64], not {value!r}.")
         return tuple(check_count("A width in net_arch", width, 1, 8192) for width in value)
-    if not isinstance(value, bool):
-        raise ValueError(f"{key} must be true or false, not {value!r}.")
-    return value
+    return check_flag(key, value)

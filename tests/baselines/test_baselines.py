@@ -191,7 +191,7 @@ def test_a_callback_stops_it():
         ("sac", ARM, {"n_steps": 2, "n_envs": 2}, "cannot both"),
         ("ppo", ARM, {"gamma": 2}, "gamma must be"),
         ("ppo", ARM, {"net_arch": 64}, "such as"),
-        ("ppo", ARM, {"squash_rewards": "no"}, "true or false"),
+        ("ppo", ARM, {"squash_rewards": "no"}, "True or False"),
         ("sac", "CartPole-v1", {}, "cannot act in the space Discrete"),
         ("ppo", "FrozenLake-v1", {}, "FlattenObservation"),
     ],

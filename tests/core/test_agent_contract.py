@@ -82,3 +82,10 @@ def test_a_callback_can_stop_learning_and_bad_observations_are_refused():
     for observation, message in (([1, 0], "shape"), ([1, 0, np.nan], "not finite")):
         with pytest.raises(ValueError, match=message):
             agent.predict(np.array(observation))
+
+
+@pytest.mark.parametrize("name", ["SwingUp", "SwingUp-v0", "motorlearn/SwingUp-v0"])
+def test_our_environments_have_the_same_short_names_as_on_the_command_line(name):
+    agent = motorlearn.make_agent("random", name, seed=0)
+    assert agent.env.spec.id == "motorlearn/SwingUp-v0"
+    assert motorlearn.evaluate(agent, name, episodes=1).lengths.tolist() == [150]

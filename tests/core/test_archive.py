@@ -70,3 +70,11 @@ def test_a_failed_write_leaves_the_old_file(tmp_path):
         scratch.write_text("half")
         raise KeyboardInterrupt
     assert [(p.name, p.read_text()) for p in tmp_path.iterdir()] == [("a.txt", "old")]
+
+
+def test_what_could_not_be_read_is_not_written(tmp_path, monkeypatch):
+    monkeypatch.setattr("motorlearn.agents.archive.MAX_BYTES", 10_000)
+    write_archive(tmp_path / "a", "test", {"x": np.zeros(1000)})
+    with pytest.raises(ValueError, match="over 10,000 bytes"):
+        write_archive(tmp_path / "a", "test", {"x": np.zeros(1250)})
+    assert len(read_archive(tmp_path / "a", "test")["x"]) == 1000
