@@ -192,9 +192,15 @@ class OnPolicyLearner(Learner):
             for name, values in self._rollout().items():
                 getattr(buffer, name)[:, 0] = values
             buffer.full = True
+            self.model.lr_schedule = lambda _: self._learning_rate(steps)
             self.model.train()
             self.model.policy.set_training_mode(False)
             self._open, self._closed, self._held = defaultdict(list), [], 0
+
+    def _learning_rate(self, steps: int) -> float:
+        """It falls with the steps taken, since ``learn`` may be called again: no end is known."""
+        halving = self.settings.halving_steps
+        return float(self.settings.learning_rate / 2 ** min(halving and steps / halving, 5))
 
     def interrupt(self, copies: int) -> None:
         if stretch := self._open.pop(copies, None):

@@ -21,6 +21,7 @@ class BaselineSettings:
         normalize_rewards: Whether to divide them by the running deviation of the return.
         squash_rewards: Whether huge rewards grow only as their square root, in learning.
         rollout_steps: PPO's steps between updates, over all copies.
+        halving_steps: Steps in which PPO's learning rate halves, up to five times; 0 for never.
         n_epochs: PPO's passes over each rollout.
         gae_lambda: PPO's trade of bias for variance in its advantages.
         log_std_init: The logarithm of PPO's first action noise, for actions from -1 to 1.
@@ -43,6 +44,7 @@ class BaselineSettings:
     normalize_rewards: bool | None = None
     squash_rewards: bool | None = None
     rollout_steps: int | None = None
+    halving_steps: int | None = None
     n_epochs: int | None = None
     gae_lambda: float | None = None
     log_std_init: float | None = None
@@ -60,6 +62,7 @@ _COUNTS = {
     "batch_size": (2, 10**6),
     "n_envs": (1, 65_536),
     "rollout_steps": (2, 10**7),
+    "halving_steps": (0, 10**12),
     "n_epochs": (1, 1000),
     "buffer_size": (1, 10**8),
     "learning_starts": (0, 10**12),
@@ -96,6 +99,7 @@ _PPO = _SHARED | {
     "net_arch": (64, 64),
     "normalize_rewards": True,
     "rollout_steps": 2048,
+    "halving_steps": 0,
     "n_epochs": 10,
     "gae_lambda": 0.95,
     "log_std_init": 0.0,
@@ -120,7 +124,7 @@ _CHOSEN: dict[tuple[str, str], dict[str, Any]] = {
     | {"squash_rewards": True, "normalize_rewards": True},
     ("sac", "shot"): {"n_envs": 8, "n_steps": 1},
     ("sac", "cycle"): {"learning_rate": 3e-3},
-    ("ppo", "arm"): {"learning_rate": 3e-3, "squash_rewards": True},
+    ("ppo", "arm"): {"learning_rate": 3e-3, "halving_steps": 100_000, "squash_rewards": True},
     ("ppo", "shot"): {"rollout_steps": 256},
     ("ppo", "cycle"): {},
 }

@@ -1,4 +1,4 @@
-"""The search that chose the baselines' settings (about 5 minutes)."""
+"""The search that chose the baselines' settings (about 9 minutes)."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -31,12 +31,16 @@ class Search(NamedTuple):
 _RATE, _TORQUE = {"control": "torque_rate"}, {"control": "torque"}
 _RAW, _FAST = {"squash_rewards": False}, {"learning_rate": 3e-3}
 _SCALED = {"normalize_rewards": True, "ent_coef": 0.003}
+_HALVING, _PATIENT = {"halving_steps": 100_000}, {"gamma": 0.999, "gae_lambda": 0.98}
 SEARCHES = (
     Search("sac", "OneLinkArm-v0", 12_000, 1, _RATE | _FAST, (_SCALED, _TORQUE, {"n_steps": 1})),
     Search("sac", "TwoLinkCircle-v0", 12_000, 1, _FAST, (_SCALED, {"gamma": 0.9})),
     Search("ppo", "OneLinkArm-v0", 120_000, 1, _RATE, (_RAW, _TORQUE, _FAST, {"log_std_init": -1})),
     Search("ppo", "TwoLinkCircle-v0", 120_000, 1, {}, ({"gamma": 0.9}, {"log_std_init": -1})),
-    Search("ppo", "SwingUp-v0", 120_000, 1, {}, ({"gamma": 0.999, "gae_lambda": 0.98},)),
+    Search("ppo", "SwingUp-v0", 120_000, 1, {}, (_PATIENT,)),
+    Search("ppo", "TwoLinkArm-v0", 500_000, 1, _RATE | _FAST, (_HALVING,)),
+    Search("ppo", "TwoLinkCircle-v0", 500_000, 1, {"gamma": 0.9}, (_HALVING | _FAST,)),
+    Search("ppo", "SwingUp-v0", 500_000, 1, _PATIENT, (_HALVING | _FAST,)),
     Search(
         "sac",
         "Basketball-v0",
@@ -53,7 +57,9 @@ SEARCHES = (
 
 def run(quick: bool) -> Iterator[Row]:
     for search in SEARCHES:
-        yield from _search(search._replace(steps=search.steps // 20) if quick else search)
+        yield from _search(
+            search._replace(steps=min(search.steps // 20, 6000)) if quick else search
+        )
 
 
 def _search(search: Search) -> Iterator[Row]:

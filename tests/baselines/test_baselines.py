@@ -207,3 +207,11 @@ def test_bad_observations_are_refused():
         agent.predict(np.zeros(5))
     with pytest.raises(ValueError, match="not finite"):
         agent.predict(np.full(6, np.nan))
+
+
+@pytest.mark.parametrize(("halving", "share"), [(0, 1), (64, 1 / 4), (8, 1 / 32)])
+def test_ppos_learning_rate_falls_with_the_steps_of_all_calls(halving, share):
+    options = {"rollout_steps": 64, "batch_size": 64, "n_epochs": 1, "halving_steps": halving}
+    agent = motorlearn.make_agent("ppo", ARM, seed=0, learning_rate=0.004, **options)
+    optimizer = agent.learn(64).learn(64)._learner.model.policy.optimizer
+    assert optimizer.param_groups[0]["lr"] == pytest.approx(0.004 * share)
