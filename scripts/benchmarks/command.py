@@ -1,6 +1,7 @@
 """The command ``motorlearn benchmark``."""
 
 import ast
+import math
 import os
 import pkgutil
 from contextlib import closing
@@ -79,4 +80,5 @@ def _cells(row: Row) -> tuple[str, ...]:
     peer = "" if row.peer_value is None else figure(row.peer_value)
     advantage = "" if row.advantage is None else f"{figure(float(f'{row.advantage:.3g}'))}×"
     memory = "" if row.peak_mb is None else figure(float(f"{row.peak_mb:.3g}"))
-    return row.job, figure(row.value), row.unit, row.peer, peer, advantage, memory
+    value = "" if math.isnan(row.value) else figure(row.value)
+    return row.job, value, row.unit, row.peer, peer, advantage, memory

@@ -1,13 +1,11 @@
-"""Environment steps, vector steps, rendering and the first step, beside Gymnasium and gymnax."""
+"""Environment steps, vector steps and rendering, beside Gymnasium and gymnax."""
 
 import os
-import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from importlib.util import find_spec
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import gymnasium as gym
@@ -16,36 +14,27 @@ import numpy as np
 from motorlearn.registration import ENVIRONMENTS
 from motorlearn.scripts.benchmarks.measure import Row, cpu_seconds, peak_mb
 
-_FIRST_STEP = """
-import time, gymnasium, motorlearn
-start = time.process_time()
-env = gymnasium.make("motorlearn/TwoLinkArm-v0")
-env.reset(seed=0)
-env.step(env.action_space.sample())
-print(time.process_time() - start)
-"""
-
 
 def run(quick: bool) -> Iterator[Row]:
     yield from _singles(300 if quick else 10_000)
     for size in (8, 1024) if quick else (8, 1024, 65_536):
         yield from _vectors(size, 20 if quick else 102 if size > 1024 else 510)
     yield from _frames(10 if quick else 250)
-    yield Row("first make and step, compiled before", _first_step({}), "s")
     if not quick:
-        with TemporaryDirectory() as folder:
-            yield Row(
-                "first make and step, compiling", _first_step({"NUMBA_CACHE_DIR": folder}), "s"
-            )
-        for name in ("OneLinkArm-v0", "TwoLinkArm-v0"):
+        for name in ENVIRONMENTS:
             one, two = _threaded_rates(f"motorlearn/{name}")
             yield _rate(f"{name} × 65,536, two threads, wall clock", two, "one thread", one)
 
 
 def _rate(
-    job: str, rate: float, peer: str, peer_rate: float | None, memory: float | None = None
+    job: str,
+    rate: float,
+    peer: str,
+    peer_rate: float | None,
+    memory: float | None = None,
+    unit: str = "steps/s",
 ) -> Row:
-    return Row(job, rate, "steps/s", peer, peer_rate, memory, higher_is_better=True)
+    return Row(job, rate, unit, peer, peer_rate, memory, higher_is_better=True)
 
 
 def _peer_of(name: str) -> str:
@@ -62,13 +51,14 @@ def _actions(env: Any, count: int) -> list[Any]:
 
 
 def _singles(steps: int) -> Iterator[Row]:
-    peers = {peer: _single_rate(peer, steps) for peer in set(map(_peer_of, ENVIRONMENTS))}
+    peers = {peer: _single(peer, steps)[0] for peer in set(map(_peer_of, ENVIRONMENTS))}
     for name in ENVIRONMENTS:
-        peer = _peer_of(name)
-        yield _rate(name, _single_rate(f"motorlearn/{name}", steps), peer, peers[peer])
+        peer, (rate, memory) = _peer_of(name), _single(f"motorlearn/{name}", steps)
+        yield _rate(name, rate, peer, peers[peer], memory)
 
 
-def _single_rate(name: str, steps: int, draw: bool = False) -> float:
+def _single(name: str, steps: int, draw: bool = False) -> tuple[float, float]:
+    """Steps a second, and the peak memory."""
     with gym.make(name, render_mode="rgb_array" if draw else None) as env:
         actions = _actions(env, steps)
 
@@ -81,15 +71,15 @@ def _single_rate(name: str, steps: int, draw: bool = False) -> float:
                 if terminated or truncated:
                     env.reset()
 
-        seconds = cpu_seconds(job, 5)
-    return steps / seconds
+        seconds, memory = cpu_seconds(job, 5), peak_mb(job)
+    return steps / seconds, memory
 
 
 def _frames(count: int) -> Iterator[Row]:
-    rates = {name: _single_rate(f"motorlearn/{name}", count, draw=True) for name in ENVIRONMENTS}
-    peer = _single_rate("Acrobot-v1", count, draw=True)
-    for name, rate in rates.items():
-        yield Row(f"{name} rgb_array", rate, "frames/s", "Acrobot-v1", peer, higher_is_better=True)
+    ours = {name: _single(f"motorlearn/{name}", count, draw=True) for name in ENVIRONMENTS}
+    peer, _ = _single("Acrobot-v1", count, draw=True)
+    for name, (rate, memory) in ours.items():
+        yield _rate(f"{name} rgb_array", rate, "Acrobot-v1", peer, memory, "frames/s")
 
 
 def _vectors(size: int, steps: int) -> Iterator[Row]:
@@ -166,8 +156,3 @@ def _one_core() -> Iterator[None]:
         yield
     finally:
         os.sched_setaffinity(0, cores)
-
-
-def _first_step(settings: dict[str, str]) -> float:
-    command = [sys.executable, "-c", _FIRST_STEP]
-    return float(subprocess.check_output(command, env=os.environ | settings))

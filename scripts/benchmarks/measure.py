@@ -8,7 +8,10 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Row:
-    """One measured figure, beside a peer's from the same run wherever one exists."""
+    """One measured figure, beside a peer's from the same run wherever one exists.
+
+    A job that was skipped says so, and has NaN as its value.
+    """
 
     job: str
     value: float
