@@ -1,13 +1,15 @@
 """The exponential of every Gaussian unit, in arithmetic that vectorises as a call to exp cannot."""
 
 import math
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from motorlearn.kernel import jit
+from motorlearn.inlining import stamp
+from motorlearn.kernel import F, jit
 
-# A kernel that calls ``decay``, even through another, must be cached under this file's checksum.
 SOURCE = Path(__file__)
 
 _FARTHEST = 80.0  # Beyond this the result is 0, since products with denormal numbers are slow.
@@ -27,3 +29,8 @@ def decay(x: float) -> float:
         series = series * rest + term
     power = np.int64((1023 - np.int32(k)) << 52).view(np.float64)
     return 0.0 if far else series * power
+
+
+def jit_with_decay(**options: Any) -> Callable[[F], F]:
+    """``jit`` for a kernel that calls ``decay``, directly or not, so an edit here recompiles it."""
+    return lambda function: jit(**options)(stamp(function, function.__name__, SOURCE))

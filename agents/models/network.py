@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from motorlearn.agents.models.exponential import decay, jit_with_decay
 from motorlearn.agents.models.scaling import FARTHEST, Scaling
 from motorlearn.arrays import Array, Indices
 from motorlearn.kernel import FAST_MATH, Kernel, jit
@@ -18,8 +19,6 @@ from motorlearn.kernel import FAST_MATH, Kernel, jit
 GAUSSIAN, MULTIQUADRIC, INVERSE_MULTIQUADRIC = 0, -1, -2
 
 _LANES = 16  # Centres are padded to a multiple of this, so that loops need no scalar remainder.
-_LN2_HIGH, _LN2_LOW = 6.93147180369123816490e-01, 1.90821492927058770002e-10
-_TAYLOR = tuple(1 / math.factorial(k) for k in range(13, -1, -1))
 
 
 class Network(NamedTuple):
@@ -81,7 +80,7 @@ def _mapped(Z: Array, metric: Array) -> Array:
     return np.ascontiguousarray(Z @ metric.T)
 
 
-@jit(fastmath={"contract"}, _nrt=False)  # Reordering would undo the exponent's reduction.
+@jit_with_decay(fastmath={"contract"}, _nrt=False)
 def _respond(basis: int, u: Array, table: Array, values: Array, slopes: Array) -> None:
     """Fill in φ and dφ/d(r²) at ``u`` for the centres in ``table``, a flat (inputs, centres)."""
     count = len(values)
@@ -92,17 +91,8 @@ def _respond(basis: int, u: Array, table: Array, values: Array, slopes: Array) -
         for j in range(count):
             values[j] += (here - row[j]) * (here - row[j])
     if basis == GAUSSIAN:
-        # exp(−r²) = 2⁻ᵏ exp(k ln 2 − r²), to the last bit or two. Calls to exp do not vectorise.
         for j in range(count):
-            far = values[j] > 80.0  # Flushed to 0, since denormal products are slow.
-            squared = 80.0 if far else values[j]
-            k = np.floor(squared * (1 / _LN2_HIGH) + 0.5)
-            rest = (k * _LN2_HIGH - squared) + k * _LN2_LOW
-            series = 0.0
-            for term in _TAYLOR:
-                series = series * rest + term
-            power = np.int64((1023 - np.int32(k)) << 52).view(np.float64)
-            values[j] = 0.0 if far else series * power
+            values[j] = decay(values[j])
             slopes[j] = -values[j]
     elif basis < 0:
         for j in range(count):
@@ -134,13 +124,14 @@ def _polyharmonic(power: int, values: Array, slopes: Array) -> None:
             slopes[j] *= 0.5 * (power * log + 1.0)
 
 
-@jit()
+@jit_with_decay()
 def _respond_rows(basis: int, U: Array, table: Array, result: Array, slopes: Array) -> None:
     for row in range(len(U)):
         _respond(basis, U[row], table, result[row], slopes)
 
 
-@jit(fastmath=FAST_MATH, _nrt=False)  # Counting references to the slices would double the time.
+# Counting references to the slices would double the time.
+@jit_with_decay(fastmath=FAST_MATH, _nrt=False)
 def _evaluate_in(
     parameters: Array, x: Array, value: Array, jacobian: Array, scratch: Array
 ) -> None:
@@ -207,12 +198,13 @@ def _monomial(term: Array, z: Array, gradient: Array) -> float:
     return float(value)
 
 
-@jit()
+@jit_with_decay()
 def _evaluate(parameters: Array, x: Array, value: Array, jacobian: Array) -> None:
     _evaluate_in(parameters, x, value, jacobian, np.empty(2 * int(parameters[0]) + 3 * len(x)))
 
 
-@jit()
+@jit_with_decay()
 def _evaluate_rows(parameters: Array, Z: Array, values: Array, jacobians: Array) -> None:
+    scratch = np.empty(2 * int(parameters[0]) + 3 * Z.shape[1])
     for row in range(len(Z)):
-        _evaluate(parameters, Z[row], values[row], jacobians[row])
+        _evaluate_in(parameters, Z[row], values[row], jacobians[row], scratch)
