@@ -17,6 +17,7 @@ from motorlearn.arrays import Array, Indices
 
 # A centre that adds less than this share of the largest variance adds only rounding error.
 RESOLUTION = 1e-14
+TAIL_RESOLUTION = 1e-7  # The same for a term of the tail, as a share of its size.
 _CHUNK = 2048
 
 
@@ -32,9 +33,9 @@ def sample(rows: int, count: int) -> Indices:
     return np.sort(np.argpartition(np.random.default_rng(0).random(rows), count)[:count])
 
 
-def distinct_rows(Z: Array, targets: Array) -> Indices:
+def distinct_rows(*columns: Array) -> Indices:
     """The first of each set of equal rows. Counted again, copies would prove there is no noise."""
-    table = np.ascontiguousarray(np.column_stack([Z, targets]))
+    table = np.ascontiguousarray(np.column_stack(columns))
     return np.sort(np.unique(table.view(f"V{8 * table.shape[1]}"), return_index=True)[1])
 
 
@@ -120,13 +121,13 @@ class Features(NamedTuple):
         powers = monomials(candidates, factors)
         triangle, order = qr(powers.T, mode="r", pivoting=True)
         # Too few rows, or rows on a line, determine only part of the tail.
-        free = int((np.abs(triangle.diagonal()) > 1e-7 * abs(triangle[0, 0])).sum())
+        free = int((np.abs(triangle.diagonal()) > TAIL_RESOLUTION * abs(triangle[0, 0])).sum())
         anchors, others = candidates[order[:free]], candidates[np.sort(order[free:])]
         tail = pinv(powers[order[:free]], rtol=0.0)
         every = cls(
             basis, metric, np.vstack([anchors, others]), np.empty((0, 0)), 1.0, factors, tail, free
         )
-        covariance = every._covariances(others, monomials(others, factors) @ tail)[0]
+        covariance = every.covariances(others)[1]
         size = np.abs(responses(basis, metric, anchors, candidates)).max()
         chosen, cholesky = choose_centres(covariance, most and most - free, RESOLUTION * size)
         return every._replace(centres=np.vstack([anchors, others[chosen]]), cholesky=cholesky)
@@ -138,8 +139,7 @@ class Features(NamedTuple):
 
     def design(self, Z: Array) -> tuple[Array, Array]:
         """The features (rows, size), and the prior variance that they leave out (rows,)."""
-        tail = monomials(Z, self.factors) @ self.tail
-        radial, variance = self._covariances(Z, tail)
+        tail, radial, variance = self.covariances(Z)
         if radial.size:
             radial = blas.dtrsm(1.0, self.cholesky.T, radial.T, trans_a=1, overwrite_b=1).T
         left_out = np.maximum(variance - np.einsum("ij,ij->i", radial, radial), 0.0)
@@ -160,18 +160,22 @@ class Features(NamedTuple):
             self.basis, self.metric, self.centres, radial, self.factors, self.tail @ tail
         )
 
-    def _covariances(self, Z: Array, tail: Array) -> tuple[Array, Array]:
-        """The prior covariance of each row with the centres after the anchors, and with itself."""
+    def covariances(self, Z: Array) -> tuple[Array, Array, Array]:
+        """Each row's tail features, its covariance with the centres after the anchors, and its own.
+
+        The covariances are the prior's, at an amplitude of 1.
+        """
+        tail = monomials(Z, self.factors) @ self.tail
         radial = responses(self.basis, self.metric, Z, self.centres)
         if len(self.centres) == len(self.cholesky):  # Gaussians without side conditions
-            return radial, np.ones(len(Z))
+            return tail, radial, np.ones(len(Z))
         free = self.free
         among = responses(self.basis, self.metric, self.centres[:free], self.centres)
         lagrange = monomials(self.centres[free:], self.factors) @ self.tail
         variance = among[0, 0] - np.einsum("ij,ij->i", tail, radial[:, :free])
         radial -= tail @ among
         variance -= np.einsum("ij,ij->i", tail, radial[:, :free])
-        return radial[:, free:] - radial[:, :free] @ lagrange.T, variance
+        return tail, radial[:, free:] - radial[:, :free] @ lagrange.T, variance
 
 
 def cover(features: Callable[[Array], Features], Z: Array, most: int) -> Features:

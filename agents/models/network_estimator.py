@@ -11,6 +11,7 @@ from motorlearn.agents.models.estimator import Estimator
 from motorlearn.agents.models.features import Features, sample
 from motorlearn.agents.models.network import Network, evaluate, pack
 from motorlearn.agents.models.posterior import Posterior
+from motorlearn.agents.models.spread import Spread
 from motorlearn.arrays import Array, Data
 from motorlearn.kernel import Kernel, one_thread
 from motorlearn.options import check_count
@@ -18,6 +19,7 @@ from motorlearn.options import check_count
 DEFAULT_CENTRES = 1000
 MOST_CENTRES = 5000
 MOST_TERMS = 5000
+_LARGE_BATCH = 512
 
 
 class NetworkEstimator(Estimator):
@@ -31,6 +33,7 @@ class NetworkEstimator(Estimator):
     _unit_weight: float  # the sample weight that counts as 1 in the posteriors
     _posteriors: list[Posterior]
     _networks: list[Network]
+    _spreads: dict[int, Spread | None]  # by output, found for the first large batch
 
     @property
     def n_samples_(self) -> int:
@@ -79,10 +82,14 @@ class NetworkEstimator(Estimator):
     def _uncertainty(self, Z: Array) -> Array:
         # Nearer than queries are held elsewhere, since this squares the tail's highest power.
         limit = 10.0 ** (100 / max(self._networks[0].factors.shape[1] + 1, 2))
+        Z, columns = Z.clip(-limit, limit), []
         with one_thread():
-            return np.column_stack(
-                [fit.deviation(Z.clip(-limit, limit)) for fit in self._posteriors]
-            )
+            for k, fit in enumerate(self._posteriors):
+                large = len(Z) >= max(fit.features.size, _LARGE_BATCH)
+                if large and k not in self._spreads:
+                    self._spreads[k] = Spread.of(fit)
+                columns.append(((large and self._spreads[k]) or fit).deviation(Z))
+        return np.column_stack(columns)
 
     def _keep(self, X: Array, Y: Array, weights: Array) -> tuple[Array, Array, Array]:
         """Make these the rows of the fit, and return them scaled."""
@@ -102,7 +109,7 @@ class NetworkEstimator(Estimator):
         self._install(networks or [fit.network() for fit in posteriors])
 
     def _install(self, networks: list[Network]) -> None:
-        self._networks, self._packed = networks, pack(networks).parameters
+        self._networks, self._packed, self._spreads = networks, pack(networks).parameters, {}
 
     def _checked_centres(self) -> tuple[Array | None, int | None]:
         """The scaled centres if the setting gives them, and their number if it gives either."""
@@ -134,6 +141,8 @@ class NetworkEstimator(Estimator):
                 "features": fit.features._asdict(),
                 "coefficients": network.coefficients,
                 "polynomial": network.polynomial,
+                # A square solve has the rows for centres, in their own order.
+                **({} if network.centres is fit.features.centres else {"centres": network.centres}),
             }
             for fit, network in zip(self._posteriors, self._networks, strict=True)
         ]
@@ -148,6 +157,6 @@ class NetworkEstimator(Estimator):
         for saved in state["outputs"]:
             own = Features(**saved["features"])
             posteriors.append(Posterior(own, *(saved[name] for name in Posterior._fields[1:])))
-            radial = own.basis, own.metric, own.centres, saved["coefficients"]
+            radial = own.basis, own.metric, saved.get("centres", own.centres), saved["coefficients"]
             networks.append(Network(*radial, own.factors, saved["polynomial"]))
         self._adopt(posteriors, networks)

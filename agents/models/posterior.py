@@ -84,9 +84,9 @@ class Posterior(NamedTuple):
 
 
 def smooth(
-    features: Features, Z: Array, targets: Array, weights: Array, smoothing: float | None = None
+    features: Features, Z: Array, targets: Array, weights: Array, smoothing: Array | None = None
 ) -> tuple[list[Posterior], float]:
-    """Fit each column of ``targets`` by eq. 2.3, by default with λ cross-validated (GCV).
+    """Fit each column of ``targets`` by eq. 2.3, with its given λ or a cross-validated one.
 
     Returns the fits, and the sum over the columns of the logarithm of the cross-validated error.
     """
@@ -107,8 +107,9 @@ def smooth(
 
     fits, total, spare = [], 0.0, len(distinct_rows(Z, targets)) - free
     for k in range(outputs):
-        noise, error = _cross_validate(
-            spectrum, energies[:, k], misfits[k] ** 2, spare, floor, smoothing
+        given = None if smoothing is None else float(smoothing[k])
+        noise, error = cross_validate(
+            spectrum, energies[:, k], misfits[k] ** 2, spare, floor, given
         )
         own = np.asfortranarray(triangle[: size + 1, : size + 1] / np.sqrt(noise))
         own[:, -1] = np.append(triangle[:size, size + k], misfits[k]) / np.sqrt(noise)
@@ -119,10 +120,15 @@ def smooth(
     return fits, total
 
 
-def _cross_validate(
+def cross_validate(
     spectrum: Array, energy: Array, misfit: float, rows: int, floor: float, given: float | None
 ) -> tuple[float, float]:
-    """The best λ, or the given one, and the logarithm of its generalised cross-validation score."""
+    """The best λ, or the given one, and the logarithm of its generalised cross-validation score.
+
+    ``energy`` is the target's squared part along each eigenvector of the penalised features, and
+    ``misfit`` the rest. ``rows`` counts those that the tail does not use up, and ``floor`` is
+    the rounding error in the eigenvalues.
+    """
     misfit *= rows > len(spectrum)  # With no rows to spare, it is only rounding.
 
     def score(log_smoothing: Array) -> Array:

@@ -1,28 +1,22 @@
 """Interpolation and regression with the six radial bases of the thesis (2.2.1)."""
 
 import math
-from collections.abc import Callable
 from functools import cached_property, partial
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.linalg import lapack
 
-from motorlearn.agents.models.features import Features, cover, monomials, sample
+from motorlearn.agents.models.features import Features, cover, distinct_rows, sample
 from motorlearn.agents.models.metric_rules import best_multiple
-from motorlearn.agents.models.network import (
-    GAUSSIAN,
-    INVERSE_MULTIQUADRIC,
-    MULTIQUADRIC,
-    Network,
-    responses,
-)
+from motorlearn.agents.models.network import GAUSSIAN, INVERSE_MULTIQUADRIC, MULTIQUADRIC, Network
 from motorlearn.agents.models.network_estimator import (
     DEFAULT_CENTRES,
     MOST_CENTRES,
     NetworkEstimator,
 )
 from motorlearn.agents.models.posterior import Posterior, smooth
+from motorlearn.agents.models.square import solve_square
 from motorlearn.arrays import Array, Indices
 from motorlearn.kernel import one_thread
 from motorlearn.options import check_choice, check_count, check_number
@@ -99,9 +93,10 @@ class RBF(NetworkEstimator):
     def _fit(self, X: Array, Y: Array, weights: Array) -> None:
         Z, targets, weights = self._keep(X, Y, weights)
         basis, degree = self._checked_basis()
-        smoothing = self.smoothing
-        if smoothing is not None:
-            smoothing = check_number("smoothing", smoothing, 0.0) / self._unit_weight
+        smoothing = None
+        if self.smoothing is not None:
+            given = check_number("smoothing", self.smoothing, 0.0)
+            smoothing = np.full(Y.shape[1], given / self._unit_weight)
         centres, count = self._checked_centres()
         varying = int(np.count_nonzero(self.x_scaling_.gain))
         if count is None:
@@ -109,32 +104,24 @@ class RBF(NetworkEstimator):
         elif count < (terms := math.comb(varying + degree, degree)):
             raise ValueError(f"A tail of degree {degree} needs {terms} centers, not {count}.")
 
-        def features(k: float, Z: Array) -> Features:
-            choose = partial(Features.conditioned, basis, k * np.eye(Z.shape[1]), degree=degree)
-            return (
-                cover(partial(choose, most=count), Z, count) if centres is None else choose(centres)
-            )
-
-        def fit(k: float, rows: Indices) -> tuple[list[Posterior], float]:
-            return smooth(features(k, Z[rows]), Z[rows], targets[rows], weights[rows], smoothing)
-
+        task = _Task(basis, degree, centres, count, Z, targets, weights, smoothing)
         if self.width is None and basis <= 0:
-            self._adopt(_best_width(fit, len(Z), unit=1 / np.sqrt(2 * max(varying, 1))))
+            self._adopt(task.best_width(unit=1 / np.sqrt(2 * max(varying, 1))))
             return
-        width = 1.0 if self.width is None else check_number("width", self.width, 1e-6, 1e6)
-        chosen = features(1 / width, Z)
-        self._later = partial(smooth, chosen, Z, targets, weights, smoothing)
-        if smoothing is not None and centres is None and len(chosen.centres) == len(Z):
-            self.__dict__.pop("_posteriors", None)
-            self._install(_solve_square(chosen, Z, targets, smoothing / weights))
+        k = 1.0 if self.width is None else 1 / check_number("width", self.width, 1e-6, 1e6)
+        if solved := task.solve_square(k):
+            self._install(solved[0])
+            self._deferred = task._replace(smoothing=solved[1]), k
+            vars(self).pop("_posteriors", None)
         else:
-            self._adopt(self._later()[0])
+            self._adopt(task.fit(k)[0])
 
     @cached_property
     def _posteriors(self) -> list[Posterior]:  # type: ignore[override]
         """Found on first use after a square solve, since they cost far more than the networks."""
+        task, k = self._deferred
         with one_thread():
-            return self._later()[0]
+            return task.fit(k)[0]
 
     def _update(self, X: Array, Y: Array, weights: Array) -> None:
         self._fit(*self._joined(X, Y, weights))
@@ -164,32 +151,51 @@ class RBF(NetworkEstimator):
         return basis, self._checked_degree(degree, least, _HIGHEST_DEGREE)
 
 
-def _best_width(
-    fit: Callable[[float, Indices], tuple[list[Posterior], float]], rows: int, unit: float
-) -> list[Posterior]:
-    """The fit to all rows at the inverse width, near ``unit``, that cross-validates best."""
-    k = unit * best_multiple(lambda k: fit(k * unit, sample(rows, _SEARCH_ROWS))[1])
-    fits, score = fit(k, np.arange(rows))
-    # All the rows may resolve more than the sample did, and so need a narrower basis.
-    while rows > _SEARCH_ROWS:
-        narrower, new_score = fit(k := 2 * k, np.arange(rows))
-        if not new_score < score - 0.01:
-            break
-        fits, score = narrower, new_score
-    return fits
+class _Task(NamedTuple):
+    """Scaled rows and checked settings: all that a fit needs but k, the inverse of the width."""
 
+    basis: int
+    degree: int
+    centres: Array | None
+    most: int  # centres
+    Z: Array
+    targets: Array
+    weights: Array
+    smoothing: Array | None  # λ of each output
 
-def _solve_square(features: Features, Z: Array, targets: Array, ridge: Array) -> list[Network]:
-    """Solve eq. 2.1 and 2.2 as they stand, when the centres are the rows in another order."""
-    basis, metric, centres, rows = features.basis, features.metric, features.centres, len(Z)
-    order = np.lexsort(Z.T)[np.argsort(np.lexsort(centres.T))]
-    tail = monomials(centres, features.factors) @ features.tail
-    corner = np.zeros((features.free, features.free))
-    system = np.block([[responses(basis, metric, centres, centres), tail], [tail.T, corner]])
-    system[np.diag_indices(rows)] += ridge[order]
-    sides = np.pad(targets[order], ((0, features.free), (0, 0)))
-    solution = lapack.dgesv(system.T, sides, overwrite_a=1)[2]
-    return [
-        Network(basis, metric, centres, own[:rows], features.factors, features.tail @ own[rows:])
-        for own in solution.T
-    ]
+    def fit(self, k: float, rows: Indices | slice = slice(None)) -> tuple[list[Posterior], float]:
+        """Each output's fit to these rows, and the cross-validation score."""
+        Z = self.Z[rows]
+        choose = partial(Features.conditioned, self.basis, self._metric(k), degree=self.degree)
+        if self.centres is None:
+            features = cover(partial(choose, most=self.most), Z, self.most)
+        else:
+            features = choose(self.centres)
+        return smooth(features, Z, self.targets[rows], self.weights[rows], self.smoothing)
+
+    def solve_square(self, k: float) -> tuple[list[Network], Array] | None:
+        """The networks and their λ, if every row can be a centre."""
+        if self.centres is not None or len(self.Z) > self.most:
+            return None
+        # Wide bases need few centres, so their features cross-validate sooner.
+        if (self.basis <= 0 and self.smoothing is None) or len(distinct_rows(self.Z)) < len(self.Z):
+            return None
+        rows = self.Z, self.targets, self.weights
+        smoothing = None if self.smoothing is None else float(self.smoothing[0])
+        return solve_square(self.basis, self._metric(k), self.degree, *rows, smoothing)
+
+    def best_width(self, unit: float) -> list[Posterior]:
+        """The fit to all rows at the k, near ``unit``, that cross-validates best."""
+        some = sample(len(self.Z), _SEARCH_ROWS)
+        k = unit * best_multiple(lambda k: self.fit(k * unit, some)[1])
+        fits, score = self.fit(k)
+        # All the rows may resolve more than the sample did, and so need a narrower basis.
+        while len(some) < len(self.Z):
+            narrower, new_score = self.fit(k := 2 * k)
+            if not new_score < score - 0.01:
+                break
+            fits, score = narrower, new_score
+        return fits
+
+    def _metric(self, k: float) -> Array:
+        return k * np.eye(self.Z.shape[1])

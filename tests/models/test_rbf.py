@@ -40,6 +40,28 @@ def test_agrees_with_scipy(basis, degree, smoothing):
     assert_allclose(ours.equivalent_kernel(Q) @ y, theirs(Q), atol=1e-6)
 
 
+@pytest.mark.parametrize("smoothing", [None, 0.0, 0.3])
+@pytest.mark.parametrize("basis", ["cubic", "thin_plate", "linear"])
+def test_the_square_solve_is_the_fit_on_features(basis, smoothing):
+    X, y, Q = data(noise=0.2)
+    X, Q = (np.column_stack([rows, rows.sum(axis=1), np.ones(len(rows))]) for rows in (X, Q))
+    rows = X, np.column_stack([y, y**2]), np.linspace(1, 9, 50)
+    square = RBF(basis, smoothing=smoothing).fit(*rows)
+    assert_allclose(square.centers_[0], X)  # Features would have put them in another order.
+    general = RBF(basis, smoothing=smoothing, centers=X).fit(*rows)
+    for method in ("predict", "jacobian", "uncertainty"):
+        assert_allclose(getattr(square, method)(Q), getattr(general, method)(Q), 1e-3, 1e-5)
+    assert_allclose(square.smoothing_, general.smoothing_, rtol=1e-3)
+
+
+@pytest.mark.parametrize("gap", [0.0, 1e-15, 1e-12, 1e-9])
+@pytest.mark.parametrize("smoothing", [None, 0.0])
+def test_rows_that_almost_coincide_are_averaged(gap, smoothing):
+    X, y, Q = data()
+    twins = RBF(smoothing=smoothing).fit(np.vstack([X, X + gap]), np.append(y - 0.01, y + 0.01))
+    assert_allclose(twins.predict(Q), RBF(smoothing=0).fit(X, y).predict(Q), atol=0.03)
+
+
 def test_thin_plate_orders_follow_the_dimension():
     X, y, _ = data(12, 1)
     order, grid = np.argsort(X[:, 0]), np.linspace(X.min(), X.max(), 40)
