@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 from motorlearn.agents.models.scaling import Scaling
 from motorlearn.arrays import Array, Data
 from motorlearn.kernel import one_thread
+from motorlearn.options import check_count
 
 
 class Estimator(MultiOutputMixin, RegressorMixin, BaseEstimator):
@@ -26,6 +27,8 @@ class Estimator(MultiOutputMixin, RegressorMixin, BaseEstimator):
 
     # The fitted attributes that files hold, besides those of this class.
     _saved: ClassVar[tuple[str, ...]] = ()
+    _most_inputs: ClassVar[int] = 1000
+    _most_outputs: ClassVar[int] = 1000
 
     n_features_in_: int
     n_outputs_: int
@@ -172,6 +175,8 @@ class Estimator(MultiOutputMixin, RegressorMixin, BaseEstimator):
         Y = y.reshape(len(y), -1)
         if reset:
             self._flat, self.n_outputs_ = y.ndim == 1, Y.shape[1]
+            check_count("The number of inputs", X.shape[1], 1, self._most_inputs)
+            check_count("The number of outputs", Y.shape[1], 1, self._most_outputs)
         elif Y.shape[1] != self.n_outputs_:
             raise ValueError(f"y has {Y.shape[1]} outputs, but the fit has {self.n_outputs_}.")
         return np.ascontiguousarray(X), np.ascontiguousarray(Y)

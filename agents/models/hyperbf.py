@@ -14,7 +14,7 @@ from motorlearn.agents.models.network_estimator import (
 )
 from motorlearn.agents.models.posterior import Posterior
 from motorlearn.arrays import Array, Data, Mask
-from motorlearn.options import check_choice, check_count, check_number
+from motorlearn.options import check_choice, check_count, check_flag, check_number
 
 Rows = tuple[Array, Array, Array]  # scaled inputs, one scaled output, and weights
 
@@ -29,6 +29,7 @@ METHODS = {
 _WARM_STEPS = 4
 _RULE_CENTRES = 500  # The thesis's methods refit many times, so by default they take fewer.
 _MOST_MOVING = 2000  # coordinates of centres
+_MOST_PAIRED = 64  # inputs, for the searches whose arrays hold every pair of them
 
 
 class HyperBF(NetworkEstimator):
@@ -90,7 +91,7 @@ class HyperBF(NetworkEstimator):
         self.warm_start = warm_start
 
     def _fit(self, X: Array, Y: Array, weights: Array) -> None:
-        self._search(X, Y, weights, self.warm_start)
+        self._search(X, Y, weights, check_flag("warm_start", self.warm_start))
 
     def _update(self, X: Array, Y: Array, weights: Array) -> None:
         """Keep the metric, unless the rows have doubled since it was found."""
@@ -194,26 +195,32 @@ class HyperBF(NetworkEstimator):
         if self.width is not None and method == "likelihood":
             raise ValueError("The likelihood sets the width; to fix it, use method='fixed'.")
         centres, count = self._checked_centres()
-        size = self.n_features_in_
-        if count is None and self.move_centers:
-            count = min(max(rows // (3 * size + 3), 1), 50, max(_MOST_MOVING // size, 1))
+        size, move = self.n_features_in_, check_flag("move_centers", self.move_centers)
+        full = check_choice("metric", self.metric, ("diagonal", "full")) == "full"
+        if size > _MOST_PAIRED and (full or move or method == "levenberg_marquardt"):
+            raise ValueError(
+                "A full metric, moving centres and Levenberg–Marquardt take at most "
+                f"{_MOST_PAIRED} inputs, not {size}."
+            )
+        if count is None and move:
+            count = min(max(rows // (3 * size + 3), 1), 50, _MOST_MOVING // size)
         elif count is None and method == "levenberg_marquardt":
             count = min(max(rows // 2, 1), _RULE_CENTRES)  # An exact fit has no slope.
         count = count or (DEFAULT_CENTRES if method == "likelihood" else _RULE_CENTRES)
-        if self.move_centers and count * size > _MOST_MOVING:
+        if move and count * size > _MOST_MOVING:
             raise ValueError(
                 f"At most {_MOST_MOVING:,} coordinates can move, not {count:,} centres of {size}."
             )
         steps = METHODS[method] if self.max_iter is None else self.max_iter
         return Settings(
             method=method,
-            full=check_choice("metric", self.metric, ("diagonal", "full")) == "full",
+            full=full,
             degree=self._checked_degree(self.degree, 0, 2),
             centres=centres,
             most=count,
-            move=bool(self.move_centers),
+            move=move,
             k=None if self.width is None else 1 / check_number("width", self.width, 1e-6, 1e6),
-            steps=check_count("max_iter", steps),
+            steps=check_count("max_iter", steps, 0, 10_000),
             search_rows=check_count("search_rows", self.search_rows, 3, MOST_CENTRES),
             inputs=self.x_scaling_,
         )

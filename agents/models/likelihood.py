@@ -95,12 +95,17 @@ class Evidence:
             vector[: self.size] += narrowing * self.Z.any(axis=0)
             vector[self.size + 1] = noise
             vectors.append(vector)
+        if not (tenth := len(self.Z) // 10):
+            return vectors
         # A few far rows can squeeze the rest of a column into a range that needs its own start.
-        ordered, tenth = np.sort(self.Z, axis=0), len(self.Z) // 10
-        spread = (ordered[-1 - tenth] - ordered[tenth]) / 2.5
-        if (squeezed := np.flatnonzero((spread > 1e-9) & (spread < 0.2) & (tenth > 0))).size:
-            vectors.append(vectors[1].copy())
-            vectors[-1][squeezed] -= 2 * np.log(spread[squeezed])
+        # So can the gaps between tight clusters. Both spreads are about 1 for an even column.
+        ordered, lag = np.sort(self.Z, axis=0), 1 + tenth // 10
+        middle = (ordered[-1 - tenth] - ordered[tenth]) / 2.5
+        filled = np.median(ordered[lag:] - ordered[:-lag], axis=0) * len(ordered) / lag / 3
+        for spread, most, base in (middle, 0.2, 1), (filled, np.minimum(middle, 1) / 10, 2):
+            if (squeezed := np.flatnonzero((spread > 1e-9) & (spread < most))).size:
+                vectors.append(vectors[base].copy())
+                vectors[-1][squeezed] -= 2 * np.log(spread[squeezed])
         return vectors
 
     def explore(self, steps: int) -> Array:
@@ -110,7 +115,22 @@ class Evidence:
         polynomial[self.size : self.size + 2] = -28.0
         found = [self.refine([first, polynomial] if self.terms.size else [first], steps)]
         found += [self.refine([start], steps) for start in others]
-        return min(found, key=lambda optimum: optimum[1])[0]
+        return self._choose(found)
+
+    def _choose(self, optima: Sequence[tuple[Array, float]]) -> Array:
+        """The likeliest optimum, unless it only seems to have less noise than the first.
+
+        Narrow Gaussians can pass through a few outliers, which makes them likely but useless. So,
+        given rows enough to tell, one that finds far less noise must predict left-out rows better.
+        """
+        (first, value), best = optima[0], min(optima, key=lambda optimum: optimum[1])[0]
+        if best is first or value == np.inf or len(self.Z) < 50:
+            return best
+        errors, precisions, noise = self._held_out(best)
+        first_errors, _, first_noise = self._held_out(first)
+        near = precisions > np.median(precisions) / 100  # A far row's error would drown the rest.
+        no_better = errors[near].sum() > 0.8 * first_errors[near].sum()
+        return first if noise < first_noise / 10 and no_better else best
 
     def refine(self, starts: Sequence[Array], steps: int) -> tuple[Array, float]:
         """The optimum from the best of these starts, and its value."""
@@ -119,15 +139,8 @@ class Evidence:
 
     def __call__(self, vector: Array) -> tuple[float, Slopes | None]:
         given, rows = self.unpack(vector), len(self.Z)
-        radial = responses(GAUSSIAN, given.metric, self.Z, self.Z).T
-        terms = self.terms * np.sqrt(given.tail)
-        if terms.size:
-            covariance = blas.dsyrk(1.0, terms.T, given.signal, radial, trans=1, lower=1)
-        else:
-            covariance = given.signal * radial
-        covariance.T.flat[:: rows + 1] += given.noise * self.inverse_weights + given.jitter
-        factor, failed = lapack.dpotrf(covariance, lower=1, overwrite_a=1)
-        if failed:
+        radial, terms, factor = self._factorise(given)
+        if factor is None:
             return np.inf, None
         ones, target = blas.dtrsm(1.0, factor, self.sides, lower=1).T
         mass = ones @ ones
@@ -146,6 +159,28 @@ class Evidence:
             return gradient + self.slope * offset / distance + self.tilt, curvature
 
         return float(value + self.slope @ distance + self.tilt @ offset), slopes
+
+    def _factorise(self, given: Hyperparameters) -> tuple[Array, Array, Array | None]:
+        """The Gaussians, the scaled monomials, and the covariance's Cholesky factor if any."""
+        radial = responses(GAUSSIAN, given.metric, self.Z, self.Z).T
+        terms = self.terms * np.sqrt(given.tail)
+        if terms.size:
+            covariance = blas.dsyrk(1.0, terms.T, given.signal, radial, trans=1, lower=1)
+        else:
+            covariance = given.signal * radial
+        covariance.T.flat[:: len(radial) + 1] += given.noise * self.inverse_weights + given.jitter
+        factor, failed = lapack.dpotrf(covariance, lower=1, overwrite_a=1)
+        return radial, terms, None if failed else factor
+
+    def _held_out(self, vector: Array) -> tuple[Array, Array, float]:
+        """Each row's squared error and precision when left out, and the noise's sum of squares."""
+        given = self.unpack(vector)
+        factor = self._factorise(given)[2]
+        level, alpha = lapack.dpotrs(factor, self.sides, lower=1)[0].T
+        alpha = alpha - level * alpha.sum() / level.sum()
+        precisions = lapack.dpotri(factor, lower=1)[0].diagonal() - level**2 / level.sum()
+        errors = (alpha / np.maximum(precisions, 1e-100)) ** 2 / self.inverse_weights
+        return errors, precisions, given.noise * float(alpha @ self.sides[:, 1])
 
     def _slopes(
         self,

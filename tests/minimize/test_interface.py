@@ -1,5 +1,7 @@
 """Bounds, bad input, saving and interruptions."""
 
+import subprocess
+import sys
 import tempfile
 
 import numpy as np
@@ -28,6 +30,18 @@ def test_equal_bounds_are_held_fixed():
     assert result.x[1] == pytest.approx(0.49, abs=1e-5)
     pinned = minimize(rosenbrock, [(1, 1), (2, 2)], 15)
     assert (pinned.nfev, pinned.fun) == (1, 100)
+
+
+@pytest.mark.parametrize("method", ["thesis", "thesis-value"])
+def test_the_thesis_methods_hold_equal_bounds_and_take_integer_ones_as_reals(method):
+    xs = minimize(rosenbrock, np.array([(1, 1), (-1, 3)]), 12, method=method, seed=0).xs
+    assert (xs[:, 0] == 1).all()
+    assert (xs[:, 1] % 1 != 0).sum() > 6
+
+
+def test_the_default_method_does_not_wait_for_scikit_learn():
+    search = "import sys, motorlearn; motorlearn.minimize(sum, [(0, 1)], 8)"
+    subprocess.run([sys.executable, "-c", f"{search}; exit('sklearn' in sys.modules)"], check=True)
 
 
 @pytest.mark.parametrize("bounds", [BOX, np.array(BOX, dtype=np.int8), Bounds([-2, -1], [2, 3])])

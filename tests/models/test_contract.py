@@ -27,6 +27,7 @@ VARIANTS = [
     RBF("inverse_multiquadric", width=2.0, degree=0),
     RBF("thin_plate", degree=3),
     RBF("linear", smoothing=0),
+    LocalRegression(degree=2),
 ]
 
 
@@ -161,6 +162,20 @@ def test_uncertainty_covers_the_error_and_grows_away_from_the_data(model):
     near = model.fit(X, Y).uncertainty(Q)
     assert 0.3 < rms((model.predict(Q) - truth(Q)) / near) < 2.5
     assert (model.uncertainty(Q + 4) > 3 * near).all()
+
+
+def test_a_large_batch_has_the_uncertainties_of_its_rows(variant):
+    for noise in (0.05, 0.0, 0.5):
+        X, Y, Q = data(noise=noise)
+        Q = np.vstack([Q, 3 * Q, 1e4 * Q])
+        expected = variant.fit(X, Y).uncertainty(Q)
+        assert_allclose(variant.uncertainty(np.tile(Q, (10, 1)))[-60:], expected, rtol=1e-3)
+
+
+@pytest.mark.parametrize(("inputs", "outputs"), [(1001, 1), (1, 1001)])
+def test_absurd_sizes_are_refused(model, inputs, outputs):
+    with pytest.raises(ValueError, match=r"number of (in|out)puts .* not 1001"):
+        model.fit(np.eye(5, inputs), np.eye(5, outputs))
 
 
 def test_the_callers_arrays_are_neither_changed_nor_kept(model):

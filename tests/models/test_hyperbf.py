@@ -11,6 +11,7 @@ from motorlearn.agents.models.hyperbf import fit_given
 from motorlearn.agents.models.likelihood import Evidence, Hyperparameters
 from motorlearn.agents.models.metric_rules import derivative_metric
 from motorlearn.agents.models.network import GAUSSIAN, evaluate, pack, responses
+from motorlearn.agents.models.spread import Spread
 from motorlearn.scripts.benchmarks.regression_problems import (
     friedman,
     inverse_dynamics,
@@ -117,10 +118,37 @@ def test_very_few_rows_are_interpolated_and_doubted_elsewhere(rng, rows):
     assert (model.uncertainty(X + 3) > 0.3 * y.std()).all()
 
 
-def test_one_far_row_does_not_hide_an_input(rng):
+@pytest.mark.parametrize("slope", [0, 0.01])
+def test_one_far_row_does_not_hide_an_input(rng, slope):
     X, Q = rng.uniform(-1, 1, (100, 2)), rng.uniform(-0.9, 0.9, (50, 2))
     X[0, 0] = 1e4
-    assert_allclose(HyperBF().fit(X, wave(X)).predict(Q), wave(Q), atol=0.01)
+    model = HyperBF().fit(X, wave(X) + slope * X[:, 0])
+    assert_allclose(model.predict(Q), wave(Q) + slope * Q[:, 0], atol=0.01)
+
+
+@pytest.mark.parametrize("count", [2, 10])
+def test_the_gaps_between_tight_clusters_do_not_hide_what_is_in_them(rng, count):
+    places, cluster = rng.uniform(-500, 500, (count, 2)), rng.integers(count, size=350)
+    offsets = rng.uniform(-1, 1, (350, 2))
+    X, y = places[cluster] + offsets, wave(offsets + cluster[:, None])
+    model = HyperBF().fit(X[:300], y[:300])
+    assert np.std(model.predict(X[300:]) - y[300:]) < 0.02 * y.std()
+
+
+def test_a_few_outliers_are_taken_for_noise():
+    for seed in range(8):
+        rng = np.random.default_rng(seed)
+        X, Q = rng.uniform(-1, 1, (150, 3)), rng.uniform(-1, 1, (200, 3))
+        model = HyperBF().fit(X, wave(X) + 0.05 * rng.normal(size=150) + 6 * (np.arange(150) < 2))
+        assert model.noise_ > 0.5
+        assert np.std(model.predict(Q) - wave(Q)) < 0.5 * wave(Q).std()
+
+
+def test_large_batches_take_one_product_for_their_uncertainty(rng):
+    X, y = friedman(rng, 200, 6)
+    [fit] = HyperBF().fit(X, y + rng.normal(size=200))._posteriors
+    Z = 2 * rng.normal(size=(50, 6))
+    assert_allclose(Spread.of(fit).deviation(Z), fit.deviation(Z), rtol=1e-8)
 
 
 def test_a_fast_wave_is_not_taken_for_noise(rng):
@@ -229,8 +257,26 @@ def test_many_rows_all_count_and_rare_ones_get_centres(rng):
         ({"initial_metric": [1.0]}, "initial_metric must"),
         ({"min_distance": -1}, "min_distance must"),
         ({"centers": 2000, "move_centers": True}, "can move"),
+        ({"move_centers": "false"}, "move_centers must"),
+        ({"warm_start": "no"}, "warm_start must"),
+        ({"max_iter": 10**9}, "max_iter must"),
+        ({"search_rows": 10**6}, "search_rows must"),
     ],
 )
 def test_bad_settings_are_named(rng, options, message):
     with pytest.raises(ValueError, match=message):
         HyperBF(**options).fit(*rosenbrock(rng, 10))
+
+
+@pytest.mark.parametrize(
+    ("options", "inputs", "message"),
+    [
+        ({"metric": "full"}, 65, "at most 64 inputs"),
+        ({"method": "levenberg_marquardt"}, 65, "at most 64 inputs"),
+        ({"move_centers": True}, 65, "at most 64 inputs"),
+        ({"degree": 2}, 100, "limit is 5,000"),
+    ],
+)
+def test_settings_that_grow_with_pairs_of_inputs_are_limited(rng, options, inputs, message):
+    with pytest.raises(ValueError, match=message):
+        HyperBF(**options).fit(*friedman(rng, 10, inputs))
