@@ -1,6 +1,8 @@
 """Local regression: remember the rows, and fit a polynomial to each query's neighbours."""
 
 import dataclasses
+from functools import partial
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,9 +14,8 @@ from motorlearn.agents.models.local_tree import Tree, grown
 from motorlearn.agents.models.local_tuning import LocalModel, Validation, fit_trend
 from motorlearn.arrays import Array, Data
 from motorlearn.kernel import Kernel
-from motorlearn.options import check_choice, check_count, check_number
+from motorlearn.options import check_choice, check_count, check_flag, check_number
 
-MOST_INPUTS = 256
 _CANDIDATES = 8  # rows that are looked at to find a crowded one
 
 
@@ -40,6 +41,7 @@ class LocalRegression(Estimator):
     """
 
     _saved = ("n_seen_", "_due", "_unit", "_calibration", "_trend_covariance", "noise_")
+    _most_inputs = 256
 
     def __init__(
         self,
@@ -73,10 +75,28 @@ class LocalRegression(Estimator):
     def n_stored_(self) -> int:
         return self._tree.size
 
+    def refit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Like ``fit``, but keep the last fit's tuning if the same inputs vary, which is quick."""
+        return self._learn(partial(self._fit, tune=False), X, y, sample_weight, reset=True)
+
     def memory(self) -> tuple[Array, Array]:
         """Copies of the stored ``X`` and ``y``, oldest first."""
         X, Y, _ = self._split(self._in_order())
         return X, self._shaped(Y)
+
+    def polynomials(self, X: ArrayLike) -> tuple[Array, Array, Array]:
+        """The value, gradient and Hessian of the polynomial that is fitted about each row.
+
+        They are (rows, outputs), (rows, outputs, inputs) and (rows, outputs, inputs, inputs).
+        """
+        Z = self._queries(X).take(self._columns, axis=1)
+        values, slopes, hessians = self._model.polynomials(self._tree, Z)
+        gains, scale = np.diag(self.x_scaling_.gain)[self._columns], self.y_scaling_.scale[:, None]
+        return (
+            self._shaped(self.y_scaling_.undo(values)),
+            self._shaped(slopes @ gains * scale),
+            self._shaped(gains.T @ hessians @ gains * scale[..., None]),
+        )
 
     def kernel(self) -> Kernel:
         """``predict`` and ``jacobian`` for one row, as a snapshot of the present fit."""
@@ -88,15 +108,11 @@ class LocalRegression(Estimator):
         parts = [start, start + len(model)], inputs, outputs, model, self._tree.vector
         return Kernel(evaluate, np.concatenate(parts))
 
-    def _fit(self, X: Array, Y: Array, weights: Array) -> None:
+    def _fit(self, X: Array, Y: Array, weights: Array, tune: bool = True) -> None:
         self._check_settings()
-        if X.shape[1] > MOST_INPUTS:
-            raise ValueError(
-                f"LocalRegression takes {MOST_INPUTS} inputs at most, not {X.shape[1]}."
-            )
         rows = np.column_stack([X, Y, weights, np.arange(len(X))])
         self.n_seen_ = len(rows)
-        self._admit_all(rows[:0], rows, self.warm_start)
+        self._admit_all(rows[:0], rows, self.warm_start or not tune, tune)
 
     def _update(self, X: Array, Y: Array, weights: Array) -> None:
         self._check_settings()
@@ -156,8 +172,9 @@ class LocalRegression(Estimator):
                 check_number("A weight in the metric", weight, 0)
         check_choice("forget", self.forget, ("crowded", "oldest", "random"))
         check_number("novelty", self.novelty, 0)
+        check_flag("warm_start", self.warm_start)
         if self.neighbours is not None:
-            check_count("neighbours", self.neighbours, 1, 100_000)
+            check_count("neighbours", self.neighbours, 1, 10_000)
         if self.capacity is not None:
             check_count("capacity", self.capacity, 1)
 
@@ -176,7 +193,7 @@ class LocalRegression(Estimator):
         rows = self._rows[: self.n_stored_]
         return rows[np.argsort(rows[:, -1])]
 
-    def _admit_all(self, old: Array, new: Array, warm: bool) -> None:
+    def _admit_all(self, old: Array, new: Array, warm: bool, tune: bool = True) -> None:
         """Take the scaling from all these rows, store what the settings allow, and tune on it."""
         rows, earlier = np.vstack([old, new]), getattr(self, "_model", None) if warm else None
         X, Y, weights = self._split(rows)
@@ -202,11 +219,14 @@ class LocalRegression(Estimator):
             model, neighbours=int(self.neighbours or model.neighbours)
         )
 
+        if self.capacity and self.forget == "oldest" and not self.novelty:
+            rows = rows[-int(self.capacity) :]
         sure = max(len(old), 1) if self.novelty else len(rows)
         sure = min(sure, int(self.capacity or sure))
         self._index(rows[:sure].copy())
         self._admit(rows[sure:])
-        self._tune(guess.logs, learned, steps=4 if earlier and learned else 12)
+        if tune or not earlier or len(earlier.trend) != len(trend):
+            self._tune(guess.logs, learned, steps=4 if earlier and learned else 12)
         self._due = self.n_seen_ + max(self.n_stored_ // 2, 1)
 
     def _tune(self, centre: Array, learn_metric: bool, steps: int) -> None:

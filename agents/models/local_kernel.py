@@ -12,6 +12,7 @@ field: inputs, outputs less the trend, precision, serial number. An empty row ha
 
 import numpy as np
 
+from motorlearn.agents.models.scaling import FARTHEST
 from motorlearn.arrays import Array, Indices
 from motorlearn.kernel import FAST_MATH, jit
 
@@ -23,9 +24,26 @@ LEFT, RIGHT, AXIS, CUT, BOX = range(5)  # A leaf's node has LEFT = 0, and its ro
 # two factors of each quadratic term, and the trend's intercept and slopes for each output.
 INPUTS, OUTPUTS, DEGREE, TERMS, NEIGHBOURS, NOISE, METRIC = range(7)
 
-_FARTHEST = 1e50
 _TIE = 1 + 1e-9  # Widens the window, so that neighbours tied at its edge share the weight.
 _JITTER = 1e-13
+
+
+@jit(forceinline=True, _nrt=False)
+def _farther(u: float, place: int, other_u: float, other: int, serials: Array) -> bool:
+    return bool(serials[place] > serials[other]) if u == other_u else u > other_u
+
+
+@jit(_nrt=False)
+def _sink(u: float, place: int, heap: Array, places: Indices, size: int, serials: Array) -> None:
+    """Put a row in place of the top of a heap of distances, which has the farthest on top."""
+    at = 0
+    while 2 * at + 1 < size:
+        left, right = 2 * at + 1, min(2 * at + 2, size - 1)
+        child = left + _farther(heap[right], places[right], heap[left], places[left], serials)
+        if _farther(u, place, heap[child], places[child], serials):
+            break
+        heap[at], places[at], at = heap[child], places[child], child
+    heap[at], places[at] = u, place
 
 
 @jit(fastmath=FAST_MATH)
@@ -45,7 +63,9 @@ def search(
     """
     d, k, found, worst = len(metric), len(places), 0, np.inf
     work = np.empty(LEAF + 2 * int(tree[0]) + 4)
-    lanes, stack = work[:LEAF], work[LEAF:]
+    lanes, stack, serials = work[:LEAF], work[LEAF:], tree[serial * LEAF :]
+    for i in range(k):
+        distances[i], places[i] = np.inf, 0
     stack[0], stack[1], top = ROOT, 0.0, 2
     while top:
         top -= 2
@@ -76,22 +96,16 @@ def search(
             u = lanes[i]
             if not u <= worst:
                 continue
-            number = tree[leaf + serial * LEAF + i]
+            number = serials[leaf + i]
             if number < 0 or skip[0] <= number <= skip[1]:
                 continue
-            at = found
-            while at and (
-                distances[at - 1] > u
-                or (distances[at - 1] == u and tree[places[at - 1] + serial * LEAF] > number)
-            ):
-                if at < k:
-                    distances[at], places[at] = distances[at - 1], places[at - 1]
-                at -= 1
-            if at < k:
-                distances[at], places[at] = u, leaf + i
-            found = min(found + 1, k)
-            if found == k:
-                worst = distances[k - 1]
+            if _farther(worst, places[0], u, leaf + i, serials):
+                _sink(u, leaf + i, distances, places, k, serials)
+                found, worst = min(found + 1, k), distances[0]
+    for size in range(k - 1, 0, -1):  # Sort the heap.
+        u, place = distances[size], places[size]
+        distances[size], places[size] = distances[0], places[0]
+        _sink(u, place, distances, places, size, serials)
     return found
 
 
@@ -130,11 +144,13 @@ def query(
     value: Array,
     slopes: Array,
     tuning: Array,
+    polynomial: Array,
 ) -> float:
     """Predict at ``z``, and return the variance of the local intercept, in the weights' units.
 
     Unless empty, ``slopes`` (outputs, inputs) gets the derivatives by ``z``, and ``tuning``
     (outputs, inputs + terms + 1) those by the logs of the metric, the priors and the noise.
+    ``polynomial`` (outputs, terms) gets the local coefficients, without the trend.
     """
     d, m, p = int(model[INPUTS]), int(model[OUTPUTS]), int(model[TERMS])
     degree, k, noise = int(model[DEGREE]), int(model[NEIGHBOURS]), model[NOISE]
@@ -194,6 +210,8 @@ def query(
         value[o] = fit[o, 0] + trend[o * (d + 1)]
         for j in range(d):
             value[o] += trend[o * (d + 1) + 1 + j] * z[j]
+        for a in range(polynomial.shape[1] if polynomial.size else 0):
+            polynomial[o, a] = fit[o, a]
     if not (slopes.size or tuning.size):
         return float(row[0])
 
@@ -246,13 +264,22 @@ def query(
 
 @jit()
 def query_rows(
-    model: Array, tree: Array, Z: Array, skips: Array, values: Array, slopes: Array, tuning: Array
+    model: Array,
+    tree: Array,
+    Z: Array,
+    skips: Array,
+    values: Array,
+    slopes: Array,
+    tuning: Array,
+    polynomials: Array,
 ) -> Array:
     """:func:`query` for each row of the arrays."""
     variances = np.empty(len(Z))
     for i in range(len(Z)):
         skip = (skips[i, 0], skips[i, 1])
-        variances[i] = query(model, tree, Z[i], skip, values[i], slopes[i], tuning[i])
+        variances[i] = query(
+            model, tree, Z[i], skip, values[i], slopes[i], tuning[i], polynomials[i]
+        )
     return variances
 
 
@@ -271,8 +298,8 @@ def evaluate(parameters: Array, x: Array, value: Array, jacobian: Array) -> None
     for j in range(d):
         z[j] = (x[int(parameters[2 + 3 * j])] - parameters[3 + 3 * j]) * parameters[4 + 3 * j]
         lost += 0.0 * z[j]  # A rollout that has diverged gets NaN.
-        z[j] = max(-_FARTHEST, min(z[j], _FARTHEST)) if lost == 0 else 0.0
-    query(model, tree, z, (0.0, -1.0), value, slopes, work[:0])
+        z[j] = max(-FARTHEST, min(z[j], FARTHEST)) if lost == 0 else 0.0
+    query(model, tree, z, (0.0, -1.0), value, slopes, work[:0], work[:0])
     for o in range(m):
         scale = parameters[3 + 3 * d + 2 * o]
         value[o] = value[o] * scale + parameters[2 + 3 * d + 2 * o] + lost

@@ -86,8 +86,24 @@ class LocalModel:
         values, by_z = np.empty(shape), np.empty((*shape, self.inputs if slopes else 0))
         by_logs = np.empty((*shape, 0 if skips is None else len(expansion)))
         passed = np.full((len(Z), 2), -1.0) if skips is None else skips
-        variances = query_rows(self.vector, tree.vector, Z, passed, values, by_z, by_logs)
+        unwanted = np.empty((*shape, 0))
+        variances = query_rows(self.vector, tree.vector, Z, passed, values, by_z, by_logs, unwanted)
         return values, variances, by_z if skips is None else by_logs @ expansion
+
+    def polynomials(self, tree: Tree, Z: Array) -> tuple[Array, Array, Array]:
+        """The value, gradient and Hessian of the polynomial that is fitted about each row."""
+        shape, d = (len(Z), len(self.trend)), self.inputs
+        values, unwanted, fits = (
+            np.empty(shape),
+            np.empty((*shape, 0)),
+            np.empty((*shape, self.terms)),
+        )
+        skips = np.full((len(Z), 2), -1.0)
+        query_rows(self.vector, tree.vector, Z, skips, values, unwanted, unwanted, fits)
+        slopes = fits[..., 1 : 1 + d] + self.trend[:, 1:] if self.degree else np.zeros((*shape, d))
+        halves, (first, second) = np.zeros((*shape, d, d)), _factors(d, self.degree).astype(int).T
+        halves[..., first, second] = fits[..., 1 + d :]
+        return values, slopes, halves + halves.swapaxes(2, 3)
 
 
 def fit_trend(Z: Array, Y: Array, precisions: Array, degree: int) -> tuple[Array, Array]:

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from motorlearn import LocalRegression
 from motorlearn.agents.archive import read_archive, write_archive
+from motorlearn.agents.models.local_kernel import LEAF, search
 from motorlearn.agents.models.local_tree import Tree
 from motorlearn.agents.models.local_tuning import Validation
 
@@ -199,6 +200,24 @@ def test_forgetting_keeps_to_the_capacity():
     assert np.isin(spread[:, 0], held["random"][:, 0]).sum() < 20
 
 
+def test_a_batch_beyond_the_capacity_leaves_its_latest_rows():
+    X = cloud(500, 2)
+    model = LocalRegression(capacity=100, forget="oldest").fit(X[:300], wave(X[:300]))
+    np.testing.assert_array_equal(model.memory()[0], X[200:300])
+    np.testing.assert_array_equal(model.partial_fit(X[300:], wave(X[300:])).memory()[0], X[400:])
+    assert model.n_seen_ == 500
+
+
+@pytest.mark.parametrize("count", [1, 2, 7, 200, 400])
+def test_neighbours_come_in_order_of_distance_and_then_of_age(count):
+    points = (4 * cloud(300, 2)).round()
+    tree = Tree(np.column_stack([points, np.arange(300)]), np.ones(2))
+    distances, places = np.empty(count), np.empty(count, np.int64)
+    found = search(tree.vector, np.ones(2), np.zeros(2), 2, (-1.0, -1.0), distances, places)
+    expected = np.argsort((points**2).sum(axis=1), kind="stable")[:count]
+    np.testing.assert_array_equal(tree.vector[places[:found] + 2 * LEAF], expected)
+
+
 def test_copies_and_saved_memories_carry_on_alike(tmp_path):
     X, queries = cloud(400, 3), cloud(50, 3, 1)
     model = LocalRegression(capacity=250).fit(X[:240], wave(X[:240]))
@@ -227,6 +246,8 @@ def test_a_warm_start_survives_a_change_of_inputs_or_degree():
     [
         ("degree", 3),
         ("neighbours", 0),
+        ("neighbours", 10**6),
+        ("warm_start", "no"),
         ("metric", "lerned"),
         ("metric", [1.0]),
         ("metric", [1.0, -1.0]),
@@ -238,3 +259,22 @@ def test_a_warm_start_survives_a_change_of_inputs_or_degree():
 def test_a_bad_setting_is_named(name, value):
     with pytest.raises(ValueError, match=name):
         LocalRegression(**{name: value}).fit(cloud(5, 2), np.arange(5))
+
+
+def test_the_local_polynomials_of_a_quadratic_are_its_taylor_series():
+    X = np.random.default_rng(0).uniform(-1, 1, (300, 3)) * [1, 0, 10] + [2, 7, 0]
+    y = 3 * X[:, 0] ** 2 + X[:, 0] * X[:, 2] - X[:, 2]
+    values, slopes, hessians = LocalRegression(degree=2).fit(X, y).polynomials([[2.1, 7, 1]])
+    np.testing.assert_allclose(values, [14.33], atol=0.01)
+    np.testing.assert_allclose(slopes, [[13.6, 0, 1.1]], atol=0.02)
+    np.testing.assert_allclose(hessians, [[[6, 0, 1], [0, 0, 0], [1, 0, 0]]], atol=0.1)
+
+
+def test_refit_replaces_the_rows_and_keeps_the_tuning():
+    X = np.random.default_rng(0).uniform(-1, 1, (200, 2))
+    model = LocalRegression().refit(X, np.sin(3 * X[:, 0]))
+    metric = model.metric_
+    assert metric[1] < 0.1
+    model.refit(X[:150], np.sin(3 * X[:150, 0]) + X[:150, 1])
+    np.testing.assert_array_equal(model.metric_, metric)
+    assert model.n_stored_ == 150 and model.predict([[0, 0.5]]) == pytest.approx(0.5, abs=0.02)
