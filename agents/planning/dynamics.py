@@ -9,7 +9,7 @@ import numpy as np
 from numba.extending import register_jitable
 
 from motorlearn.arrays import Array
-from motorlearn.inlining import sincos
+from motorlearn.inlining import sincos, stamp
 from motorlearn.kernel import KERNEL_SIGNATURE, MATRIX, VECTOR, Kernel, compile_function
 
 # What a kernel's value is.
@@ -113,9 +113,10 @@ def _compiled_loops() -> tuple[Callable[..., None], Callable[..., None]]:
     form = numba.typeof(tuple(Form()))
     model = (numba.types.FunctionType(KERNEL_SIGNATURE), VECTOR, form)
     cube = numba.float64[:, :, ::1]
+    rollouts, jacobians = (stamp(loop, loop.__name__) for loop in (_rollouts, _jacobians))
     return (
-        compile_function(_rollouts, numba.void(*model, cube, cube, MATRIX, cube, VECTOR, VECTOR)),
-        compile_function(_jacobians, numba.void(*model, numba.boolean, MATRIX, cube)),
+        compile_function(rollouts, numba.void(*model, cube, cube, MATRIX, cube, VECTOR, VECTOR)),
+        compile_function(jacobians, numba.void(*model, numba.boolean, MATRIX, cube)),
     )
 
 

@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from motorlearn.agents.planning.problem import Plan, Planner, Problem
+from motorlearn.agents.planning.window import solve_ahead
 from motorlearn.arrays import Array, Data
 
 
@@ -48,7 +49,7 @@ class TimeVaryingLQR(FeedbackLaw):
 
 
 class Replanning(FeedbackLaw):
-    """Optimises the rest of the plan at every step (thesis 4.6.4)."""
+    """Optimises the next steps of the plan at every step (thesis 4.6.4)."""
 
     ON_COURSE = 1e-4  # Within this of the plan, its gains are as good as a new plan.
     WARM_WORK = 250  # iterations × steps ahead, which keeps an action to a few milliseconds
@@ -64,6 +65,6 @@ class Replanning(FeedbackLaw):
                 stages = ((1.0, min(max(self.WARM_WORK // len(plan.controls), 1), 3)),)
             for share, iterations in stages:
                 stage = replace(problem, start=problem.start - (1 - share) * gap)
-                new = self.planner.solve(stage, plan, iterations)
+                new = solve_ahead(self.planner, stage, plan, iterations)
                 plan = new if math.isfinite(new.cost) else plan
         return plan.control(problem.start, 0), plan

@@ -23,11 +23,13 @@ class Sweep(NamedTuple):
     """The solution of an expansion.
 
     A step of α·``changes`` under ``gains`` should change the cost by α·slope + α²·curvature.
-    ``value_hessians[k]`` is the Hessian of the cost-to-go in the state that step k leads to.
+    ``value_slopes[k]`` and ``value_hessians[k]`` are the derivatives of the cost-to-go in the state
+    that step k leads to.
     """
 
     changes: Array
     gains: Array
+    value_slopes: Array
     value_hessians: Array
     slope: float
     curvature: float
@@ -65,11 +67,11 @@ def lqr_gains(problem: Problem, states: Array, controls: Array) -> Array:
 @jit(fastmath={"contract"})
 def _sweep(
     jacobians: Array, gradients: Array, hessians: Array, below: Array, above: Array, damping: float
-) -> tuple[Array, Array, Array, float, float]:
+) -> tuple[Array, Array, Array, Array, float, float]:
     steps, n, width = jacobians.shape
     m = width - n
     changes, gains = np.zeros((steps, m)), np.zeros((steps, m, n))
-    value_hessians = np.zeros((steps, n, n))
+    value_slopes, value_hessians = np.zeros((steps, n)), np.zeros((steps, n, n))
     value_slope = np.zeros(n)
     q, big_q, partial = np.empty(width), np.empty((width, width)), np.empty((n, width))
     system, free, change = np.empty((m, width + 1)), np.empty(m, np.bool_), np.empty(m)
@@ -77,6 +79,7 @@ def _sweep(
     for k in range(steps - 1, -1, -1):
         # Add the cost-to-go to the cost on (x, u, x'), then eliminate x' = F·(x, u).
         for i in range(n):
+            value_slopes[k, i] = value_slope[i]
             value_slope[i] += gradients[k, width + i]
             for j in range(width):
                 total = hessians[k, width + i, j]
@@ -120,7 +123,7 @@ def _sweep(
                     for b in range(m):
                         total += gains[k, a, i] * big_q[n + a, n + b] * gains[k, b, j]
                 value_hessians[k - 1, i, j] = value_hessians[k - 1, j, i] = total
-    return changes, gains, value_hessians, slope, curvature
+    return changes, gains, value_slopes, value_hessians, slope, curvature
 
 
 @jit(forceinline=True, _nrt=False)

@@ -1,16 +1,18 @@
 """What every planner takes, and what it gives back."""
 
 import math
-from dataclasses import dataclass, field
-from typing import Any, Protocol, TypeAlias
+from dataclasses import dataclass, field, replace
+from typing import Any, Protocol, Self, TypeAlias
 
 import numpy as np
 
 from motorlearn.agents.planning.cost import Cost
 from motorlearn.agents.planning.dynamics import Dynamics, Feedback
-from motorlearn.arrays import Array
+from motorlearn.arrays import Array, Data
 from motorlearn.objective import Steps
 from motorlearn.options import check_count, check_number
+
+MOST_ITERATIONS = 10**7
 
 
 @dataclass(frozen=True)
@@ -91,10 +93,15 @@ class Plan:
         control: Array = self.controls[step] + self.gains[step] @ (state - self.states[step])
         return control
 
-    def after(self, steps: int) -> "Plan":
+    def after(self, steps: int) -> Self:
         """The rest of the plan once ``steps`` are taken. Its cost stays that of the whole."""
-        rest = (self.states[steps:], self.controls[steps:], self.gains[steps:])
-        return Plan(*rest, self.cost, self.converged, self.message, self.iterations)
+        states, controls, gains = self.states[steps:], self.controls[steps:], self.gains[steps:]
+        return replace(self, states=states, controls=controls, gains=gains)
+
+    def to_data(self) -> Data:
+        """What files hold, which are also the arguments of a copy."""
+        names = ("states", "controls", "gains", "cost", "converged", "message", "iterations")
+        return {name: getattr(self, name) for name in names}
 
 
 # Controls (steps, m), or an earlier plan, whose feedback keeps an unstable system on course.
@@ -114,7 +121,7 @@ class Planner(Protocol):
 
 def check_stopping(planner: Any) -> None:
     """Check the ``max_iterations`` and ``tolerance`` of a frozen planner."""
-    limit = check_count("max_iterations", planner.max_iterations, 1, 10**7)
+    limit = check_count("max_iterations", planner.max_iterations, 1, MOST_ITERATIONS)
     object.__setattr__(planner, "max_iterations", limit)
     check_number("tolerance", planner.tolerance, 0, 1)
 

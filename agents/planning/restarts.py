@@ -43,7 +43,7 @@ def restart(
         tries = smooth_controls(problem, steps, SCREENED, rng)
         if near is not None and number % 3 == 0:
             tries = _crossed(near[:steps], tries, rng)
-        starts.append(tries[staged(steps, 30.0).totals(tries).argmin()])
+        starts.append(tries[staged(steps, 30.0).totals(tries).argmin()].copy())
 
     (iterations, weight, _), *later = _DEADLINE if running is None else _SETTLE
     plans = [planner.solve(staged(len(start), weight), start, iterations) for start in starts]

@@ -6,8 +6,16 @@ from dataclasses import dataclass
 import numpy as np
 
 from motorlearn.agents.planning.lqr import lqr_gains
-from motorlearn.agents.planning.problem import Guess, Plan, Problem, diverged
+from motorlearn.agents.planning.problem import MOST_ITERATIONS, Guess, Plan, Problem, diverged
 from motorlearn.arrays import Array
+from motorlearn.options import check_count
+
+_RANGES = {
+    "population": (1, 10_000),
+    "elites": (1, 10_000),
+    "max_iterations": (1, MOST_ITERATIONS),
+    "seed": (0, 2**32 - 1),
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +36,18 @@ class Sampling:
     max_iterations: int = 200
     seed: int = 0
 
+    def __post_init__(self) -> None:
+        for name, limits in _RANGES.items():
+            object.__setattr__(self, name, check_count(name, getattr(self, name), *limits))
+        if self.choices is not None:
+            choices = np.array(self.choices, dtype=float)
+            if choices.ndim not in (1, 2) or not choices.size or not np.isfinite(choices).all():
+                raise ValueError("choices must be finite numbers, a row for each allowed control.")
+            object.__setattr__(self, "choices", choices.reshape(len(choices), -1))
+
     def solve(self, problem: Problem, guess: Guess, iterations: int | None = None) -> Plan:
+        if self.choices is not None and self.choices.shape[1] != len(problem.lower):
+            raise ValueError(f"Each of the choices must have {len(problem.lower)} entries.")
         count, rng = iterations or self.max_iterations, np.random.default_rng(self.seed)
         first = np.nan_to_num(problem.run(guess)[1])
         states, controls = problem.run(self.evolve(problem, first[None], count, rng)[0])

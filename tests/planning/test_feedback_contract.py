@@ -13,6 +13,7 @@ from motorlearn.agents.planning.closed_loop import closed_loop
 from motorlearn.agents.planning.extremals import Extremals
 from motorlearn.agents.planning.problem import diverged
 from motorlearn.agents.planning.standalone import pose
+from motorlearn.agents.planning.window import WINDOW
 
 ILQR = make_planner("ilqr")
 every = pytest.mark.parametrize("name", FEEDBACK_LAWS)
@@ -51,6 +52,29 @@ def test_a_linear_system_gets_the_riccati_law(name, random_linear):
     system.start = system.start + 0.2
     controls = closed_loop(law, replace(problem, start=system.start), plan)[1]
     np.testing.assert_allclose(controls, system.riccati()[1], atol=1e-4)
+
+
+def test_replanning_a_long_plan_is_optimal_and_looks_only_a_window_ahead(kirk):
+    class Watched:
+        def solve(self, problem, guess, iterations):
+            lengths.append(len(guess.controls))
+            return ILQR.solve(problem, guess, iterations)
+
+    def waypoint(steps):  # Nothing within the first window says where to go.
+        late = (steps.step >= 280)[:, None]
+        return np.hstack([late * (steps.next_state - [1, 0]), steps.control])
+
+    problem, guess = pose(kirk.dynamics, waypoint, kirk.start, kirk.guess, vectorized=True)
+    lengths, plan = [], ILQR.solve(problem, guess)
+    moved, law = replace(problem, start=problem.start + 0.5), make_feedback("replan", Watched())
+    best, blind = ILQR.solve(moved, plan), replace(plan, gains=0 * plan.gains)
+    control, new = law.act(moved, blind)
+    assert lengths == [WINDOW] and len(new.controls) == 300
+    np.testing.assert_allclose(new.controls[:WINDOW], best.controls[:WINDOW], atol=1e-4)
+    assert new.cost == pytest.approx(best.cost, rel=1e-6)
+    later = replace(moved, start=new.states[7] + 0.1, first_step=7)
+    control, _ = law.act(later, new.after(7))
+    np.testing.assert_allclose(control, ILQR.solve(later, best.after(7)).controls[0], atol=1e-4)
 
 
 @every

@@ -33,6 +33,11 @@ def test_plain_inputs_work(change):
     assert found.converged and found.controls[0, 0] == pytest.approx(-1, abs=1e-5)
 
 
+def test_sampling_picks_from_a_plain_list_of_choices():
+    found = plan(**GOOD, planner="sampling", choices=[-2, -0.7, 0], max_iterations=2.0)
+    assert found.controls[0, 0] == -0.7
+
+
 def test_an_earlier_plan_is_a_guess():
     found = plan(**GOOD | {"start": 4, "guess": plan(**GOOD)})
     assert found.iterations == 1 and found.cost == pytest.approx(8)
@@ -90,6 +95,10 @@ def test_dynamics_that_end_at_a_limit(lower, upper, goal):
         ({"planner": None}, "Unknown planner"),
         ({"penalty": 1}, "Unknown ilqr option 'penalty'"),
         ({"planner": "penalty", "penalty": 0}, "penalty must be"),
+        ({"planner": "sampling", "population": 10**9}, "population must be"),
+        ({"planner": "sampling", "elites": 0}, "elites must be"),
+        ({"planner": "sampling", "choices": []}, "choices must be finite numbers"),
+        ({"planner": "sampling", "choices": [[0, 1]]}, "choices must have 1 entries"),
         ({"tolerance": -1}, "tolerance must be"),
         ({"max_iterations": 0}, "max_iterations must be"),
         ({"planner": make_planner("ilqr"), "tolerance": 0.1}, "given by its name"),
