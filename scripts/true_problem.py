@@ -30,5 +30,4 @@ def true_problem(name: str, **options: Any) -> tuple[Problem, Array]:
         layout.limits,
         context=layout.context(observation),
     )
-    idle = start[2 * task.joints :] if layout.carries_torque else np.zeros_like(layout.limits)
-    return problem, np.tile(idle, (task.horizon, 1))
+    return problem, np.tile(layout.idle(start), (task.horizon, 1))

@@ -7,19 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from motorlearn.agents.archive import is_storable
-from motorlearn.agents.arm.controller import ArmController, PlanningSettings, plan_to_data
+from motorlearn.agents.arm.controller import ArmController, PlanningSettings
 from motorlearn.agents.arm.transfer import transitions_of
 from motorlearn.agents.arm.trial import Course, Trial
 from motorlearn.agents.models.arm_models import make_arm_model
 from motorlearn.agents.models.experience import Experience
-from motorlearn.agents.models.local import LocalRegression
+from motorlearn.agents.models.patches import Patchwork
 from motorlearn.agents.models.regressor import Regressor
 from motorlearn.agents.planning.dynamics import Dynamics
 from motorlearn.agents.planning.lqr import expand, sweep
 from motorlearn.agents.planning.problem import Guess, Plan, Problem
 from motorlearn.agents.stepwise import Transition
-from motorlearn.agents.world import PLAIN_WRAPPERS, Env, World, layers_to_task
+from motorlearn.agents.world import Env, World
 from motorlearn.arrays import Array, Data
 from motorlearn.kernel import one_thread
 from motorlearn.options import check_count, check_flag, check_number
@@ -76,11 +75,10 @@ class ArmAgent(ArmController):
         super().__init__(name, world, dataclasses.replace(settings, model=None), seed, env)
         task = self.layout.task
         self.joints, self.driven, self.dt = task.joints, task.driven, task.dt
-        regressor = settings.regressor
-        if regressor is None and name == "lwr":
+        self.model = make_arm_model(name, task.joints, task.driven, task.dt, settings.regressor)
+        if name == "lwr" and settings.regressor is None:
             # Quadratic models learn in half the trials, but a third joint doubles their terms.
-            regressor = LocalRegression(degree=2 if task.joints <= 2 else 1, warm_start=True)
-        self.model = make_arm_model(name, task.joints, task.driven, task.dt, regressor)
+            self.model.regressor = Patchwork(degree=2 if task.joints <= 2 else 1)
         self.experience = Experience(2 * task.joints, len(task.driven), settings.capacity)
         self.best: Plan | None = None
         self._dynamics: Dynamics | None = None
@@ -116,8 +114,8 @@ class ArmAgent(ArmController):
 
     def _begin_trial(self, observation: Array) -> None:
         layout = self.layout
-        noise = self.settings.exploration * layout.limits
-        trial = self._trial = Trial(observation, [layout.state(observation)], noise)
+        trial = self._trial = Trial.begin(observation, layout)
+        trial.noise = self.settings.exploration * layout.limits
         if self._dynamics is None:
             return
         if self.intent is None:  # It has a model, but has yet to plan this task.
@@ -128,13 +126,13 @@ class ArmAgent(ArmController):
             trial.course = self._join(observation)
             risk = self._risk(self._problem(observation, 0), trial.course.plan)
             self._doubt = _doubt(risk, trial.course.plan.cost)
-        trial.noise = noise * self._doubt * FADING ** (self.trials - 1)
+        trial.noise *= self._doubt * FADING ** (self.trials - 1)
         trial.expected_cost = trial.course.plan.cost
 
     def _explore(self, observation: Array) -> Array:
         trial = self._trial
         if self._dynamics is None:
-            torque = self._idle(trial.states[0])
+            torque = self.layout.idle(trial.states[0])
         else:
             torque, trial.course = self._steer(observation, trial.course)
         return self.layout.action(self.rng.normal(torque, trial.noise), observation)
@@ -175,10 +173,7 @@ class ArmAgent(ArmController):
         """Keep a finished trial if it is the best so far, and plan the next."""
         self._notice_disturbances(trial)
         layout, problem = self.layout, self._problem(trial.first_observation, 0)
-        wrappers = layers_to_task(self.env)[:-1] if self.env else []
-        wrapped = any(type(wrapper) not in PLAIN_WRAPPERS for wrapper in wrappers)
-        if not layout.task.noisy_sensors and (wrapped or not is_storable(layout.task.objective)):
-            trial.check_rewards(layout.task.objective, problem)
+        trial.check_rewards(layout, self.env)
         if not self._same_context(trial.first_observation):
             self.best = None
         cost, whole = sum(trial.costs), len(trial.costs) == layout.task.horizon
@@ -227,8 +222,8 @@ class ArmAgent(ArmController):
             **super().to_data(),
             "transitions": self.transitions,
             "model": self.model.to_data(),
-            "best": self.best and plan_to_data(self.best),
-            "venture": self._venture and plan_to_data(self._venture),
+            "best": self.best and self.best.to_data(),
+            "venture": self._venture and self._venture.to_data(),
             "doubt": self._doubt,
             "untuned": self._untuned,
             "fruitless": self._fruitless,

@@ -18,10 +18,10 @@ from motorlearn.agents.planning.restarts import restart
 from motorlearn.agents.stepwise import StepwiseAgent
 from motorlearn.agents.world import Env, World
 from motorlearn.arrays import Array, Data
-from motorlearn.objective import Steps, step_costs
 from motorlearn.options import check_count
 
 SOLVE_ITERATIONS = 60
+MOST_RESTART_STEPS = 10**7  # A search holds all its plans at once.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -60,13 +60,18 @@ class ArmController(StepwiseAgent):
     def __init__(self, name: str, world: World, settings: Any, seed: int, env: Env | None) -> None:
         super().__init__(name, world, settings, seed, env)
         self.layout = ArmLayout(world)
+        horizon = self.layout.task.horizon
+        if settings.restarts * horizon > MOST_RESTART_STEPS:
+            raise ValueError(
+                f"restarts × the horizon must be at most {MOST_RESTART_STEPS:,}, not "
+                f"{settings.restarts:,} × {horizon:,}."
+            )
         self.planner = make_planner(settings.planner)
         self.feedback = make_feedback(settings.feedback, self.planner)
         self.intent: Intent | None = None
         self._sketch: Intent | None = None  # spares `predict` a search each time there is no intent
         self.disturbed = False
         # With no deadline, the last third of the plan stays ahead of the arm for ever.
-        horizon = self.layout.task.horizon
         self._last_step = horizon - 1 if self.layout.has_clock else horizon * 2 // 3
         self._step_cost = 0.0  # of the first step, which gives the scale of the objective
 
@@ -97,7 +102,7 @@ class ArmController(StepwiseAgent):
         """The torque for this step, and the course for the next."""
         layout, warm = self.layout, True
         if self.dynamics is None:
-            return self._idle(layout.state(observation)), None
+            return layout.idle(layout.state(observation)), None
         if course is None or layout.step(observation) not in (None, course.step):
             course, warm = self._join(observation), False
         plan = course.plan
@@ -118,14 +123,21 @@ class ArmController(StepwiseAgent):
             return Course(plan, step or 0, layout.joints)
         if step is None:  # The nearest point of the plan stands in for a clock.
             states = intent.plan.states[: self._last_step + 1]
-            gaps = np.array([layout.state(observation, state) - state for state in states])
+            gaps = layout.turned(layout.state(observation), states) - states
             gaps[:, layout.joints :] *= 0.2
             step = int((gaps**2).sum(axis=1).argmin())
         plan = intent.plan.after(step)
         if not np.array_equal(layout.context(observation), intent.context):
-            problem = self._problem(observation, step, plan.states[0])
-            plan = self._search(problem, [plan], 0, rng)[0]
+            plan = self._adapted(self._problem(observation, step, plan.states[0]), plan, rng)
         return Course(plan, step, layout.joints)
+
+    def _adapted(self, problem: Problem, plan: Plan, rng: np.random.Generator) -> Plan:
+        """A plan for a new context, which an action has to wait for."""
+        if not self.layout.fully_driven:
+            return self._search(problem, [plan], 0, rng)[0]
+        # Two iterations show which guess lies in the better valley, so only that one is finished.
+        rivals = (self.planner.solve(problem, guess, 2) for guess in (plan, self._rest(problem)))
+        return self.planner.solve(problem, min(rivals, key=lambda rival: rival.cost))
 
     def _problem(self, observation: Array, step: int, near: Array | None = None) -> Problem:
         layout, dynamics = self.layout, self.dynamics
@@ -157,7 +169,7 @@ class ArmController(StepwiseAgent):
         best = min(plans, key=lambda plan: plan.cost)
         # With every joint driven and torque to spare, there is no better optimum to look for.
         spare = math.isfinite(best.cost) and (np.abs(best.controls) < layout.limits).mean() > 0.9
-        if not (spare and len(layout.limits) == layout.joints):
+        if not (spare and layout.fully_driven):
             near = best.controls if known else None
             found = restart(problem, planner, len(rest), restarts, rng, near)
             plans += [planner.solve(problem, guess, SOLVE_ITERATIONS // 2) for guess in found]
@@ -170,20 +182,15 @@ class ArmController(StepwiseAgent):
     def _rest(self, problem: Problem) -> Array:
         """Idle torques from the problem's start to the horizon."""
         steps = self.layout.task.horizon - problem.first_step
-        return np.tile(self._idle(problem.start), (steps, 1))
+        return np.tile(self.layout.idle(problem.start), (steps, 1))
 
     def _adopt(self, problem: Problem, plan: Plan) -> None:
         self.intent = Intent(plan, problem.context)
         self.feedback.prepare(problem, plan, self.rng)
 
-    def _idle(self, state: Array) -> Array:
-        """The previous torques if the task shows them, or none."""
-        layout = self.layout
-        return state[2 * layout.joints :] if layout.carries_torque else 0 * layout.limits
-
     def to_data(self) -> Data:
         intent = self.intent and {
-            "plan": plan_to_data(self.intent.plan),
+            "plan": self.intent.plan.to_data(),
             "context": self.intent.context,
             "described_cost": self._described_cost(self.intent),
         }
@@ -213,11 +220,5 @@ class ArmController(StepwiseAgent):
 
     def _described_cost(self, intent: Intent) -> float:
         """What the objective charges for a plan. It stands in for code that a file cannot hold."""
-        states, controls = intent.plan.states, intent.plan.controls
-        steps = Steps(states[:-1], controls, states[1:], np.arange(len(controls)), intent.context)
-        with np.errstate(all="ignore"):
-            return float(step_costs(self.layout.task.objective, steps).sum())
-
-
-def plan_to_data(plan: Plan) -> Data:
-    return {field.name: getattr(plan, field.name) for field in dataclasses.fields(plan)}
+        plan, context = intent
+        return float(self.layout.costs(plan.states, plan.controls, context).sum())

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.optimize import least_squares
 
 from motorlearn.agents.arm.layout import ArmLayout
+from motorlearn.agents.arm.trial import Trial
 from motorlearn.agents.models.local import LocalRegression
 from motorlearn.agents.models.regressor import REGRESSORS, make_regressor
 from motorlearn.agents.models.scaling import Scaling
@@ -44,7 +45,7 @@ class FeedforwardSettings:
             raise ValueError(f"regressor must be a name or an estimator, not {self.regressor!r}.")
         check_number("stiffness", self.stiffness, 0)
         check_number("damping", self.damping, 0)
-        check_count("capacity", self.capacity, 1)
+        check_count("capacity", self.capacity, 1, 10**6)
 
 
 class Movement(NamedTuple):
@@ -71,7 +72,7 @@ class FeedforwardAgent(StepwiseAgent):
         super().__init__(name, world, settings, seed, env)
         self.layout = ArmLayout(world)
         self.task = task = self.layout.task
-        if len(task.driven) < task.joints or not self.layout.has_clock or not self._is_tracking():
+        if not (self.layout.fully_driven and self.layout.has_clock and self._is_tracking()):
             raise ValueError(
                 "The feedforward agent needs a tracking task, such as the circle: every joint "
                 "driven, a clock, and an objective that fixes the angles and speeds at every step."
@@ -95,6 +96,7 @@ class FeedforwardAgent(StepwiseAgent):
             "fitted_on": self._fitted_on,
             "new_rows": np.array(self._new_rows),
             "movement": self._movement._asdict() if self._movement else None,
+            "wraps": self.layout.wraps,
         }
 
     def restore(self, data: Data) -> None:
@@ -102,11 +104,12 @@ class FeedforwardAgent(StepwiseAgent):
         self.torque_errors, self._new_rows = data["torque_errors"], list(data["new_rows"])
         self._models, self._fitted_on = data["models"], data["fitted_on"]
         self._movement = Movement(**data["movement"]) if data["movement"] else None
+        self.layout.wraps |= data.get("wraps", False)
 
     def _begin_trial(self, observation: Array) -> None:
         self._learn_rows()
         self._movement = self._movement_for(observation, self._movement)
-        self._corrections = []
+        self._trial, self._corrections = Trial.begin(observation, self.layout), []
 
     def _explore(self, observation: Array) -> Any:
         assert self._movement is not None
@@ -115,15 +118,13 @@ class FeedforwardAgent(StepwiseAgent):
         return self.layout.action(expected + correction, observation)
 
     def _observe(self, transition: Transition) -> None:
-        layout, n = self.layout, self.task.joints
-        before = layout.state(transition.observation)
-        after = layout.state(transition.next_observation, near=before)
-        inputs = self._inputs(np.array([before[: 2 * n], after[: 2 * n]]))[0]
-        torque = layout.torque(transition.action, transition.observation)
-        # A speed at its limit may have been clipped, which no torque explains.
-        if np.abs(after[n : 2 * n]).max() < layout.speed_limit:
-            self._new_rows.append(np.concatenate([inputs, torque]))
+        layout, trial = self.layout, self._trial
+        trial.record(transition, layout)
+        if layout.is_clear(transition.next_observation):  # No torque explains a clipped speed.
+            states = np.array(trial.states[-2:])[:, : 2 * self.task.joints]
+            self._new_rows.append(np.concatenate([self._inputs(states)[0], trial.torques[-1]]))
         if transition.terminated or transition.truncated:
+            trial.check_rewards(layout, self.env)
             self.torque_errors.append(float(np.sqrt(np.mean(np.square(self._corrections)))))
             self._learn_rows()
 
@@ -131,9 +132,8 @@ class FeedforwardAgent(StepwiseAgent):
         self, observation: Array, memory: Any, rng: np.random.Generator | None
     ) -> tuple[Any, Any]:
         movement = self._movement_for(observation, self._movement, memory)
-        return self.layout.action(
-            np.add(*self._torques(observation, movement)), observation
-        ), movement
+        expected, correction = self._torques(observation, movement)
+        return self.layout.action(expected + correction, observation), movement
 
     def _torques(self, observation: Array, movement: Movement) -> tuple[Array, Array]:
         """The model's torque and the PD controller's."""

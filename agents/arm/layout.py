@@ -5,6 +5,7 @@ from gymnasium.spaces import Box
 
 from motorlearn.agents.world import World
 from motorlearn.arrays import Array
+from motorlearn.objective import Steps, step_costs
 from motorlearn.task import ARM_ENTRIES, ArmTask
 
 
@@ -13,6 +14,7 @@ class ArmLayout:
 
     Attributes:
         limits: The torque limit of each driven joint.
+        fully_driven: Whether no joint is passive.
         speed_limit: The fastest speed that an observation can show.
         periodic: Whether angles are shown as cosines and sines, so that whole turns are lost.
         wraps: For each joint, whether they are lost: as above, or as its angle was seen to wrap.
@@ -34,6 +36,7 @@ class ArmLayout:
         self.task = task
         self.joints = task.joints
         self.limits = np.array(task.torque_limits)
+        self.fully_driven = len(task.driven) == task.joints
         self._at = {e: np.flatnonzero(np.array(task.observation) == e) for e in ARM_ENTRIES}
         self.periodic, self.carries_torque, self.has_clock = (
             entry in task.observation for entry in ("cos", "torque", "clock")
@@ -51,10 +54,19 @@ class ArmLayout:
         angles = observation[at["angle"]]
         if self.periodic:
             angles = np.arctan2(observation[at["sin"]], observation[at["cos"]])
-        if near is not None:
-            turns = np.round((near[: self.joints] - angles) / (2 * np.pi))
-            angles += 2 * np.pi * np.where(self.wraps, turns, 0)
-        return np.concatenate([angles, observation[at["speed"]], observation[at["torque"]]])
+        state = np.concatenate([angles, observation[at["speed"]], observation[at["torque"]]])
+        return state if near is None else self.turned(state, near)
+
+    def turned(self, state: Array, near: Array) -> Array:
+        """``state`` with the whole turns that bring it nearest to a state, or to each of some."""
+        turns = np.round((near[..., : self.joints] - state[: self.joints]) / (2 * np.pi))
+        turned = np.tile(state, (*near.shape[:-1], 1))
+        turned[..., : self.joints] += 2 * np.pi * np.where(self.wraps, turns, 0)
+        return turned
+
+    def idle(self, state: Array) -> Array:
+        """The previous torques if the task shows them, or none."""
+        return state[2 * self.joints :] if self.carries_torque else 0 * self.limits
 
     def notice(self, before: Array, after: Array) -> None:
         """Look in a step's observations for an angle that wraps, and for bounds that are false."""
@@ -78,6 +90,12 @@ class ArmLayout:
 
     def context(self, observation: Array) -> Array:
         return observation[self._at["context"]]
+
+    @np.errstate(all="ignore")
+    def costs(self, states: Array, torques: Array, context: Array) -> Array:
+        """What the task's objective charges for each step of an episode."""
+        steps = Steps(states[:-1], torques, states[1:], np.arange(len(torques)), context)
+        return step_costs(self.task.objective, steps)
 
     def step(self, observation: Array) -> int | None:
         """The index of the step about to be taken, if there is a clock."""

@@ -38,7 +38,7 @@ class OracleAgent(ArmController):
         return self._dynamics
 
     def _begin_trial(self, observation: Array) -> None:
-        self._trial = Trial(observation, [self.layout.state(observation)], 0 * self.layout.limits)
+        self._trial = Trial.begin(observation, self.layout)
         if self.intent is None:
             self._adopt(self._problem(observation, 0), self._join(observation).plan)
 
@@ -48,7 +48,10 @@ class OracleAgent(ArmController):
 
     def _observe(self, transition: Transition) -> None:
         self._trial.record(transition, self.layout)
-        if (transition.terminated or transition.truncated) and not self.disturbed:
+        if not (transition.terminated or transition.truncated):
+            return
+        self._trial.check_rewards(self.layout, self.env)
+        if not self.disturbed:
             self._notice_disturbances(self._trial)
             if self.disturbed and self.intent:
                 problem = self._problem(self._trial.first_observation, 0)

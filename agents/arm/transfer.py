@@ -2,46 +2,38 @@
 
 import math
 import os
-from types import SimpleNamespace
 from typing import Any
 
 from motorlearn.agents.archive import read_archive
-from motorlearn.arrays import Array
+from motorlearn.arrays import Array, Data
 from motorlearn.task import ArmTask
+
+# What arm agents and fitted models both have, under the same names in memory and in files.
+_FIELDS = ("transitions", "driven", "dt")
 
 
 def transitions_of(source: Any, task: ArmTask) -> tuple[Array, Array, Array]:
     """The (states, torques, next states) of an agent, a fitted model or the file of either."""
-    given = source
-    if isinstance(source, str | os.PathLike):
-        source = _load(source)
-    if not all(hasattr(source, name) for name in ("transitions", "joints", "driven", "dt")):
+    fields = _fields(source)
+    if any(fields.get(name) is None for name in _FIELDS):
         raise ValueError(
             "model must be a hyperbf, lwr or lagrangian agent of an arm, a fitted model or the "
-            f"file of either, not {given!r}."
+            f"file of either, not {source!r}."
         )
-    if (source.joints, tuple(source.driven)) != (task.joints, task.driven):
+    (states, torques, next_states), driven, dt = (fields[name] for name in _FIELDS)
+    if (joints := states.shape[1] // 2) != task.joints or tuple(driven) != task.driven:
         raise ValueError(
-            f"The model has {source.joints} joints and drives {tuple(source.driven)}, but the "
-            f"task has {task.joints} and drives {task.driven}."
+            f"The model has {joints} joints and drives {tuple(driven)}, but the task has "
+            f"{task.joints} and drives {task.driven}."
         )
-    if not math.isclose(source.dt, task.dt):
-        raise ValueError(f"The model's dt is {source.dt} s, but the task's is {task.dt} s.")
-    states, torques, next_states = source.transitions
+    if not math.isclose(dt, task.dt):
+        raise ValueError(f"The model's dt is {dt} s, but the task's is {task.dt} s.")
     return states, torques, next_states
 
 
-def _load(path: str | os.PathLike[str]) -> Any:
-    """An agent's file is only read: to load the agent could take its environment and objective."""
-    import motorlearn
-
-    data = read_archive(path, "model", "agent")
-    if "world" not in data:
-        return motorlearn.load_model(path)
-    if data["world"]["kind"] != "arm" or "transitions" not in data["learned"]:
-        return None
-    task, transitions = data["world"]["task"], data["learned"]["transitions"]
-    joints = task["observation"].count("speed")
-    return SimpleNamespace(
-        transitions=transitions, joints=joints, driven=task["driven"], dt=task["dt"]
-    )
+def _fields(source: Any) -> Data:
+    """A file is only read: to load an agent could take its environment and its objective."""
+    if not isinstance(source, str | os.PathLike):
+        return {name: getattr(source, name, None) for name in _FIELDS}
+    data = read_archive(source, "model", "agent")
+    return (data["world"]["task"] or {}) | data["learned"] if "world" in data else data

@@ -1,8 +1,7 @@
 """The compiled side of the two models of joint accelerations, whose inputs are
-(cos q, sin q, q̇, τ). They share a file because a cached kernel misses edits in other files.
+(cos q, sin q, q̇, τ).
 """
 
-import math
 from typing import Any
 
 import numba
@@ -10,6 +9,7 @@ import numpy as np
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+from motorlearn.agents.models.exponential import decay, jit_with_decay
 from motorlearn.arrays import Array
 from motorlearn.kernel import FAST_MATH, jit
 
@@ -20,7 +20,6 @@ TERM_HEADER = 4
 SLIP_SPEED = 0.1
 LANES = 16  # Centres are padded to a multiple of this.
 SCRATCH = 256  # enough for 128 centres in a layer, or for 7 joints
-_TAYLOR = tuple(1 / math.factorial(k) for k in range(12, -1, -1))
 
 
 @intrinsic  # type: ignore[untyped-decorator]
@@ -33,18 +32,7 @@ def _stack(typing_context: Any) -> tuple[Any, Any]:
     return numba.types.CPointer(numba.float64)(), build
 
 
-@jit(fastmath={"contract"}, forceinline=True, _nrt=False)
-def _exp(x: float) -> float:
-    """exp(x) for x ≤ 0, to 2e-15, by arithmetic that vectorises as a library call would not."""
-    x = -80.0 if x < -80.0 else x
-    k = np.floor(x * (1 / np.log(2.0)) + 0.5)
-    rest, series = x - k * np.log(2.0), 0.0
-    for term in _TAYLOR:
-        series = series * rest + term
-    return series * np.int64((1023 + np.int32(k)) << 52).view(np.float64)
-
-
-@jit(fastmath=FAST_MATH)
+@jit_with_decay(fastmath=FAST_MATH)
 def gated_kernel(parameters: Array, x: Array, value: Array, jacobian: Array) -> None:
     """Layers of Gaussians over the angles, each weight multiplied by a gate.
 
@@ -70,7 +58,7 @@ def gated_kernel(parameters: Array, x: Array, value: Array, jacobian: Array) -> 
             for c in range(count):
                 bases[c] += feature * centres[c]
         for c in range(count):
-            bases[c] = _exp(bases[c])
+            bases[c] = decay(-bases[c])
 
         for i in range(joints):
             for c in range(count if jacobian.size else 0):
@@ -139,19 +127,25 @@ def _add_torque(
 def _add_slopes(terms: Array, at: int, x: Array, motion: Array, out: Array, first: int) -> None:
     """Take a weighted term's derivatives by q, then by q̇, from the columns at ``out[first:]``."""
     joints = len(motion) // 2
+    kind, i, j = terms[at], int(terms[at + 1]), int(terms[at + 2])
     wave, slope = _wave(terms, at, x, joints)
-    weight = -terms[at + TERM_HEADER + joints]
+    weight, speeds = -terms[at + TERM_HEADER + joints], first + joints * joints
+    if kind == VISCOUS:
+        out[speeds + i * joints + i] += weight
+    elif kind == DRY:
+        out[speeds + i * joints + i] += (
+            weight * (1 - np.tanh(motion[i] / SLIP_SPEED) ** 2) / SLIP_SPEED
+        )
     for d in range(joints):
         turn = weight * terms[at + TERM_HEADER + d]
-        if turn != 0:
-            _add_torque(terms, at, turn * slope, -turn * wave, motion, out, first + d * joints)
-        # A central difference is exact for terms that are quadratic in speed.
-        for side in range(0 if terms[at] == POTENTIAL else 2):
-            shift = 1e-4 - 2e-4 * side
-            motion[d] = x[2 * joints + d] + shift
-            scale, column = weight / (2 * shift), first + (joints + d) * joints
-            _add_torque(terms, at, scale * wave, scale * slope, motion, out, column)
-        motion[d] = x[2 * joints + d]
+        if turn == 0:
+            continue
+        _add_torque(terms, at, turn * slope, -turn * wave, motion, out, first + d * joints)
+        if kind == INERTIA:
+            for a, b in ((i, j), (j, i)):
+                out[speeds + d * joints + a] += turn * slope * motion[b]
+                out[speeds + a * joints + d] -= turn * slope * motion[b]
+                out[speeds + b * joints + a] += turn * slope * motion[d]
 
 
 @jit(fastmath=FAST_MATH)
@@ -181,7 +175,7 @@ def _solve(work: Array, joints: int, first: int) -> None:
         work[first + i] /= work[i * joints + i]
 
 
-@jit(fastmath=FAST_MATH)
+@jit_with_decay(fastmath=FAST_MATH)
 def lagrangian_kernel(parameters: Array, x: Array, value: Array, jacobian: Array) -> None:
     """Solves M(q)·q̈ = τ − bias, and adds a gated residual.
 

@@ -122,9 +122,10 @@ def test_a_trial_that_worked_outlasts_a_model_that_goes_wrong():
     assert score(agent.learn(150), agent.env) > 1.05 * BEST["TwoLinkArm"]
 
 
-def test_stored_transitions_are_real_even_if_the_env_is_used_between_calls():
-    env = make("TwoLinkArm")
-    agent = motorlearn.make_agent("hyperbf", env, seed=0, exploration=1.0).learn(30).learn(5)
+@pytest.mark.parametrize(("name", "control"), [("hyperbf", "torque"), ("lwr", "torque_rate")])
+def test_stored_transitions_are_real_even_if_the_env_is_used_between_calls(name, control):
+    env = make("TwoLinkArm", control=control)
+    agent = motorlearn.make_agent(name, env, seed=0, exploration=1.0).learn(30).learn(5)
     assert agent.trials == 1
     env.reset()
     agent.learn(70)
@@ -145,29 +146,30 @@ def test_learning_in_pieces_or_across_a_save_changes_nothing(trained, tmp_path):
     assert score(loaded, env) == pytest.approx(score(pieces.learn(50), env), rel=1e-3)
 
 
-def test_a_fresh_process_repeats_the_run_and_loads_the_same_agent(trained, tmp_path):
-    trained.save(tmp_path / "agent.npz")
+def test_a_fresh_process_repeats_each_run_and_loads_the_same_agents(tmp_path):
     script = """
-import gymnasium as gym, motorlearn, numpy as np
+import gymnasium as gym, motorlearn, numpy as np, sys
 np.random.seed(99)
-loaded = motorlearn.load_agent("agent.npz")
-env = loaded.env
-again, other = (motorlearn.make_agent("hyperbf", env, seed=seed).learn(100) for seed in (0, 1))
-np.savez("out.npz", action=loaded.predict(env.reset()[0])[0], again=again.transitions[1],
-         other=other.transitions[1], friction=env.unwrapped.options["friction"])
+for name in sys.argv[1:]:
+    loaded = motorlearn.load_agent(f"{name}.npz")
+    env = loaded.env
+    assert env.unwrapped.options["friction"] == 0.2
+    agents = [loaded, *(motorlearn.make_agent(name, env, seed).learn(50) for seed in (0, 1))]
+    np.save(name, [agent.predict(env.reset(seed=0)[0])[0] for agent in agents])
 """
-    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
-    out = np.load(tmp_path / "out.npz")
-    np.testing.assert_array_equal(out["action"], trained.predict(make("TwoLinkArm").reset()[0])[0])
-    np.testing.assert_array_equal(out["again"], trained.transitions[1])
-    assert not np.allclose(out["other"][:50], out["again"][:50])
-    assert np.all(out["friction"] == 0.2)
-
-
-def test_a_different_task_is_reported(trained, tmp_path):
-    trained.save(tmp_path / "agent.npz")
-    with pytest.raises(ValueError, match="different task"):
-        motorlearn.load_agent(tmp_path / "agent.npz", env=make("TwoLinkCircle"))
+    actions = {}
+    for name in ("hyperbf", "lagrangian", "lwr", "oracle", "feedforward"):
+        env = make("TwoLinkCircle", friction=0.2, start_noise=0.01)
+        agent = motorlearn.make_agent(name, env, seed=0).learn(50)
+        agent.save(tmp_path / f"{name}.npz")
+        actions[name] = agent.predict(env.reset(seed=0)[0])[0]
+        with pytest.raises(ValueError, match="different task"):
+            motorlearn.load_agent(tmp_path / f"{name}.npz", env=make("TwoLinkCircle", radius=0.2))
+    subprocess.run([sys.executable, "-c", script, *actions], cwd=tmp_path, check=True)
+    for name, action in actions.items():
+        loaded, again, other = np.load(tmp_path / f"{name}.npy")
+        np.testing.assert_array_equal([loaded, again], [action, action], name)
+        assert name == "oracle" or (other != action).any()
 
 
 def test_predict_takes_batches_and_needs_no_state(trained):

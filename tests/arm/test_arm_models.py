@@ -11,9 +11,10 @@ from scipy.spatial.transform import Rotation
 import motorlearn  # noqa: F401
 from motorlearn.agents.archive import read_archive, write_archive
 from motorlearn.agents.models import gated
-from motorlearn.agents.models.arm_models import make_arm_model
+from motorlearn.agents.models.arm_models import ArmModel, make_arm_model
 from motorlearn.agents.models.experience import Experience
 from motorlearn.agents.models.lagrangian import Lagrangian
+from motorlearn.agents.models.patches import Patchwork
 from motorlearn.agents.planning.dynamics import KernelDynamics, encode, evaluate
 
 DT = 0.02
@@ -32,10 +33,20 @@ def acceleration_errors(model, states, torques, after):
     return (model.dynamics().simulate(states, torques[:, None])[:, 1] - after)[:, 2:] / DT
 
 
-@pytest.fixture(scope="module", params=[("hyperbf", 400, 0.1), ("lagrangian", 30, 0.002)])
+def unfitted(name):
+    """The model that the agent of this name uses."""
+    return ArmModel(Patchwork(2), 2, DT) if name == "lwr" else make_arm_model(name, 2, (0, 1), DT)
+
+
+every_model = pytest.mark.parametrize("name", ["hyperbf", "lagrangian", "lwr"])
+
+
+@pytest.fixture(
+    scope="module", params=[("hyperbf", 400, 0.1), ("lagrangian", 30, 0.002), ("lwr", 400, 6.0)]
+)
 def fitted(request):
     name, rows, tolerance = request.param
-    return make_arm_model(name, 2, (0, 1), DT).fit(*transitions(rows, 0, friction=0.3)), tolerance
+    return unfitted(name).fit(*transitions(rows, 0, friction=0.3)), tolerance
 
 
 def test_predicts_new_steps(fitted):
@@ -64,10 +75,48 @@ def test_whole_turns_change_nothing(fitted, turns):
     np.testing.assert_allclose(*changes, atol=1e-5)
 
 
-@pytest.mark.parametrize("name", ["hyperbf", "lagrangian", "lwr"])
+@every_model
+def test_repeated_rows_a_still_joint_and_far_queries(name):
+    torques = np.array([[0, 0, 0, 1, 2], [0.3, 0.1 + 0.2] * 2 + [0.3]]).T
+    X, Y = (
+        encode(np.hstack([np.zeros((5, 4)), torques]), 2),
+        np.array([[0.9, 1, 1.1, 2, 3], [0] * 5]).T,
+    )
+    model = unfitted(name).regressor.fit(X, Y, np.ones(5))
+    np.testing.assert_allclose(evaluate(model.kernel(), X, 2)[:, 0], [1, 1, 1, 2, 3], atol=0.1)
+    far = encode(np.full((1, 6), 1e6), 2)
+    assert np.isfinite(evaluate(model.kernel(), far, 2)).all()
+    assert model.uncertainty(far)[0, 0] > model.uncertainty(X)[:, 0].max()
+
+
+@every_model
+@pytest.mark.parametrize("unit", [1e-6, 1e6])
+def test_the_unit_of_torque_changes_nothing(name, unit):
+    (states, torques, after), test = transitions(60, 7), transitions(20, 8)
+    plain, scaled = (
+        acceleration_errors(
+            unfitted(name).fit(states, k * torques, after), test[0], k * test[1], test[2]
+        )
+        for k in (1, unit)
+    )
+    np.testing.assert_allclose(scaled, plain, atol=1e-4 * np.abs((after - states) / DT).max())
+
+
+@pytest.mark.parametrize("degree", [1, 2])
+def test_patches_give_a_polynomial_of_their_degree_and_meet_the_local_fits(degree):
+    X = np.random.default_rng(0).uniform(-1, 1, (450, 3)) * [1, 10, 0.1] + [0, 5, 0]
+    Y = np.column_stack([X @ [1, 2, 3], X[:, 0] + (degree - 1) * X[:, 1] * (X[:, 2] + X[:, 1] / 9)])
+    model = Patchwork(degree).fit(X[:400], Y[:400], np.ones(400))
+    np.testing.assert_allclose(evaluate(model.kernel(), X[400:], 2), Y[400:], atol=0.02)
+    model.fit(X[:100], np.sin(Y[:100]), np.ones(100))
+    exact = model.regressor.predict(X[:100])
+    np.testing.assert_allclose(evaluate(model.kernel(), X[:100], 2), exact, atol=1e-9)
+
+
+@every_model
 def test_a_saved_model_predicts_the_same(name, tmp_path):
     data = transitions(60, 4)
-    model, copy = (make_arm_model(name, 2, (0, 1), DT) for _ in range(2))
+    model, copy = (unfitted(name) for _ in range(2))
     write_archive(tmp_path / "m.npz", "test", model.fit(*data).to_data())
     copy.restore(read_archive(tmp_path / "m.npz", "test"))
     np.testing.assert_array_equal(

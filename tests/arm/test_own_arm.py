@@ -8,6 +8,7 @@ import pytest
 from scipy import linalg
 
 import motorlearn
+from motorlearn.kernel import Kernel
 from motorlearn.objective import Steps, step_costs
 
 
@@ -36,22 +37,38 @@ class Flaps(gym.Env):
         angles = (angles + np.pi) % (2 * np.pi) - np.pi if self.wrap else angles
         return np.float32([*angles, *speeds, self.steps / 30])
 
-    def step(self, action):
-        assert action in self.action_space
-        torque, x, n = 2 * (action.astype(float) - 6), self.state, self.joints
+    def moved(self, x, torque):
+        n = self.joints
         slopes = [np.zeros(2 * n)]
         for ahead in (0, 0.015, 0.015, 0.03):
             point = x + ahead * slopes[-1]
             slopes.append(np.append(point[n:], (torque - 3 * np.cos(point[:n])) / 0.2))
-        self.state = x + 0.005 * np.dot([1, 2, 2, 1], slopes[1:])
+        return x + 0.005 * np.dot([1, 2, 2, 1], slopes[1:])
+
+    def true_dynamics(self):
+        def step(_, point, value, jacobian):
+            value[:] = self.moved(point[: len(value)], point[len(value) :])
+
+        return Kernel(step, np.empty(0), differentiable=False)
+
+    def step(self, action):
+        assert action in self.action_space
+        torque, x = 2 * (action.astype(float) - 6), self.state
+        self.state = self.moved(x, torque)
         row = Steps(x[None], torque[None], self.state[None], np.array([self.steps]), np.empty(0))
         self.steps += 1
         reward = self.bonus - step_costs(self.objective, row)[0]
         return self.observe(), reward, self.steps == 30, False, {}
 
 
+every_agent = pytest.mark.parametrize(
+    "name", ["hyperbf", "lagrangian", "lwr", "oracle", "feedforward"]
+)
+
+
 def train(env, steps=30, name="lagrangian", **options):
-    return motorlearn.make_agent(name, env, seed=0, **{"restarts": 2, **options}).learn(steps)
+    options = options if name == "feedforward" else {"restarts": 2, **options}
+    return motorlearn.make_agent(name, env, seed=0, **options).learn(steps)
 
 
 def score(agent, env):
@@ -69,6 +86,52 @@ def test_angles_that_wrap_earn_the_same_as_ones_that_do_not(feedback, tmp_path):
     assert score(loaded, Flaps(wrap=True)) == pytest.approx(plain, rel=1e-3)
 
 
+@every_agent
+def test_wrapped_angles_and_actions_from_2_to_10_in_practice_and_after_loading(name, tmp_path):
+    options = {"stiffness": 0.5, "damping": 0.1} if name == "feedforward" else {"feedback": "lqr"}
+    agent = train(Flaps(1, wrap=True), 60, name, **options)
+    agent.save(tmp_path / "agent.npz")
+    loaded = motorlearn.load_agent(tmp_path / "agent.npz", env=Flaps(1, wrap=True))
+    earned = score(loaded, loaded.env)
+    assert earned == score(agent, loaded.env)
+    assert earned == pytest.approx(score(train(Flaps(1), 60, name, **options), Flaps(1)), rel=0.02)
+    assert loaded.env.state[0] > np.pi
+    if name != "feedforward":  # It has no plan, and its reference jumps to the goal.
+        assert loaded.env.state[0] == pytest.approx(3.6, abs=0.2)
+        assert np.abs(loaded.intent.plan.controls).max() <= 8
+
+
+@every_agent
+@pytest.mark.parametrize("scales", [(0.5, 1, 1), (1, 0.5, 1), (1, 1, 0.5)])
+def test_a_wrapper_that_rescales_is_named(name, scales):
+    class Scaled(gym.Wrapper):
+        def step(self, action):
+            observation, reward, *rest = self.env.step(6 + scales[0] * (action - 6))
+            return observation * np.float32([1, scales[1], 1]), scales[2] * reward, *rest
+
+    options = {} if name == "feedforward" else {"feedback": "lqr"}
+    with pytest.raises(ValueError, match="a wrapper has changed"):
+        train(Scaled(Flaps(1)), 30, name, **options)
+
+
+@pytest.mark.parametrize("name", ["hyperbf", "feedforward"])
+def test_a_regressor_that_diverges_leaves_actions_within_bounds(name):
+    class Diverging(motorlearn.LocalRegression):
+        kernel = None
+
+        def predict(self, X):
+            return np.nan * super().predict(X)
+
+    options = {} if name == "feedforward" else {"within_trials": False, "restarts": 0}
+    agent = train(Flaps(1), 35, name, regressor=Diverging(), **options)
+    assert np.isfinite(score(agent, Flaps(1)))  # Flaps checks every action.
+
+
+def test_a_search_that_would_not_fit_in_memory_is_refused():
+    with pytest.raises(ValueError, match="restarts × the horizon must be at most"):
+        train(Flaps(horizon=100_000), restarts=10_000)
+
+
 def test_a_saved_agent_refuses_another_objective_but_lends_it_experience(tmp_path):
     path, env = tmp_path / "agent.npz", Flaps(goal=2.0)
     train(Flaps()).save(path)
@@ -82,6 +145,9 @@ def test_a_model_must_hold_an_arm_s_steps(tmp_path):
     for model in (tmp_path / "random.npz", motorlearn.make_agent("hyperbf", "Pendulum-v1")):
         with pytest.raises(ValueError, match="model must be a hyperbf, lwr or lagrangian agent"):
             train(Flaps(), model=model)
+    (tmp_path / "half.npz").write_bytes((tmp_path / "random.npz").read_bytes()[:500])
+    with pytest.raises(ValueError, match="damaged, incomplete"):
+        train(Flaps(), model=tmp_path / "half.npz")
 
 
 @pytest.mark.parametrize(

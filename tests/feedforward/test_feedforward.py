@@ -7,6 +7,7 @@ from sklearn.ensemble import ExtraTreesRegressor
 from sklearn.linear_model import Ridge
 
 import motorlearn
+from motorlearn.agents.planning.dynamics import KernelDynamics
 
 CIRCLE = "motorlearn/TwoLinkCircle-v0"
 
@@ -40,6 +41,16 @@ def test_the_reference_is_the_circle_by_inverse_kinematics(trained):
     expected = np.column_stack([np.arctan2(y, x) - elbow / 2, elbow])
     np.testing.assert_allclose(trained._movement.reference[1:, :2], expected[1:], atol=1e-6)
     np.testing.assert_allclose(trained._movement.reference[0, :2], expected[0], atol=2e-3)
+
+
+def test_stored_rows_are_real_steps_with_the_torques_as_applied():
+    env = gym.make(CIRCLE)
+    agent = motorlearn.make_agent("feedforward", env, seed=0, stiffness=100).learn(30)
+    env.reset()
+    states, accelerations, torques = np.split(agent.learn(50)._fitted_on, [4, 6], axis=1)
+    assert len(states) == 80 and (np.abs(torques) == [40, 20]).any()
+    after = KernelDynamics(env.unwrapped.true_dynamics()).simulate(states, torques[:, None])[:, 1]
+    np.testing.assert_allclose((after - states)[:, 2:] / 0.02, accelerations, atol=1e-6)
 
 
 def test_it_learns_another_arm_and_circle():
