@@ -22,7 +22,7 @@ _TASKS = {
 }
 _PPO_STEPS = 4096  # Two rollouts, since it learns nothing from less than one
 _QUICK_STEPS = {"any": 120}  # Past the baselines' warm-up
-_BATCH = 64
+_ACTIONS, _BATCH = 50, 8
 
 
 def run(quick: bool) -> Iterator[Row]:
@@ -81,12 +81,12 @@ def _jobs(
 
 
 def _observations(agent: Policy, name: str) -> list[list[Any]]:
-    """What the agent acts on in whole episodes of its own, of 50 steps or more in all."""
+    """What the agent acts on in the first steps of its own episodes."""
     env = gym.make(name)
     episodes: list[list[Any]] = []
-    while sum(map(len, episodes)) < 50:
+    while sum(map(len, episodes)) < _ACTIONS:
         episode, state, ends = [env.reset(seed=len(episodes))[0]], None, [False]
-        while not any(ends):
+        while not any(ends) and len(episode) <= _ACTIONS:
             action, state = agent.predict(episode[-1], state, deterministic=True)
             observation, _, *ends = env.step(action)[:4]
             episode.append(observation)

@@ -68,6 +68,8 @@ def _measure(job: tuple[str, bool]) -> tuple[list[Row], str | None]:
     try:
         for row in import_module(f"{benchmarks.__name__}.{topic}").run(quick):
             rows.append(row)
+            job_name, value, unit, *_ = _cells(row)
+            click.echo(f"  {job_name}: {value} {unit}", err=True)  # A topic may take many minutes.
     except ModuleNotFoundError as error:
         install = 'run pip install ".[baselines,benchmarks]" in a clone of motorlearn'
         return rows, f"it needs {error.name}: {install}."
