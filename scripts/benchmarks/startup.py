@@ -31,25 +31,34 @@ def run(quick: bool) -> Iterator[Row]:
             yield from _storing_beside_stable_baselines(Path(folder), 2000 if quick else 50_000)
 
 
-def _process_seconds(code: str, repeats: int = 1, **variables: str) -> float:
-    """The least CPU time of several fresh interpreters, each reporting its own as it exits."""
-    report = "import atexit, time; atexit.register(lambda: print('', time.process_time())); "
+def _report(code: str, quantity: str, variables: dict[str, str]) -> float:
+    """Run ``code`` in a fresh interpreter, which prints ``quantity`` as it exits."""
+    report = f"import atexit, time, tracemalloc; atexit.register(lambda: print('', {quantity})); "
     command, env = [sys.executable, "-c", report + code], os.environ | variables
-    runs = (
-        subprocess.run(command, env=env, capture_output=True, check=True) for _ in range(repeats)
+    return float(
+        subprocess.run(command, env=env, capture_output=True, check=True).stdout.split()[-1]
     )
-    return min(float(each.stdout.split()[-1]) for each in runs)
+
+
+def _process_seconds(code: str, repeats: int = 1, **variables: str) -> float:
+    """The least CPU time of several fresh interpreters."""
+    return min(_report(code, "time.process_time()", variables) for _ in range(repeats))
+
+
+def _process_mb(code: str) -> float:
+    return _report(code, "tracemalloc.get_traced_memory()[1] / 1e6", {"PYTHONTRACEMALLOC": "1"})
 
 
 def _starting(repeats: int) -> Iterator[Row]:
-    floor = 1000 * _process_seconds("import gymnasium", repeats)
-    jobs = {"import motorlearn": "import motorlearn", "motorlearn --help": _COMMAND.format(["-h"])}
-    for job, code in jobs.items():
-        yield Row(job, 1000 * _process_seconds(code, repeats), "ms", "import gymnasium", floor)
-    yield Row("motorlearn list", 1000 * _process_seconds(_COMMAND.format(["list"]), repeats), "ms")
-    ours = _process_seconds(_FIRST_STEP.format(", motorlearn", _ARM), min(repeats, 3))
-    theirs = _process_seconds(_FIRST_STEP.format("", "Acrobot-v1"), min(repeats, 3))
-    yield Row("first make and step, compiled before", ours, "s", "Acrobot-v1", theirs)
+    floor = "import gymnasium", 1000 * _process_seconds("import gymnasium", repeats)
+    acrobot = "Acrobot-v1", 1000 * _process_seconds(_FIRST_STEP.format("", "Acrobot-v1"), repeats)
+    for job, code, peer in [
+        ("import motorlearn", "import motorlearn", floor),
+        ("motorlearn --help", _COMMAND.format(["-h"]), floor),
+        ("motorlearn list", _COMMAND.format(["list"]), ("", None)),
+        ("first make and step, compiled before", _FIRST_STEP.format(", motorlearn", _ARM), acrobot),
+    ]:
+        yield Row(job, 1000 * _process_seconds(code, repeats), "ms", *peer, _process_mb(code))
 
 
 def _compiling(folder: Path) -> Iterator[Row]:

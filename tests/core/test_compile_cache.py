@@ -1,0 +1,38 @@
+"""numba's cache watches only a kernel's own file, so an upgrade could leave old callees running."""
+
+import pkgutil
+import re
+from importlib import import_module
+from types import FunctionType
+
+from numba.core.dispatcher import Dispatcher
+
+import motorlearn
+
+
+def kernels():
+    for found in pkgutil.walk_packages(motorlearn.__path__, "motorlearn."):
+        if not found.name.startswith(("motorlearn.scripts", "motorlearn.agents.baselines")):
+            values = vars(import_module(found.name)).values()
+            yield from (value.py_func for value in values if isinstance(value, Dispatcher))
+
+
+def reached(function, seen):
+    """Our own functions that ``function`` names, however deep."""
+    named = [function.__globals__.get(name) for name in function.__code__.co_names]
+    for value in named + [cell.cell_contents for cell in function.__closure__ or ()]:
+        value = value.py_func if isinstance(value, Dispatcher) else value
+        ours = isinstance(value, FunctionType) and value.__module__.startswith("motorlearn")
+        if ours and value not in seen:
+            seen = reached(value, seen | {value})
+    return seen
+
+
+def test_a_kernel_with_callees_in_other_files_is_cached_under_a_checksum():
+    crossing = {
+        f"{kernel.__module__}.{kernel.__qualname__}"
+        for kernel in kernels()
+        if any(callee.__module__ != kernel.__module__ for callee in reached(kernel, set()))
+    }
+    assert len(crossing) > 7  # The environments' at least
+    assert [name for name in crossing if not re.search("_[0-9a-f]{8}$", name)] == []
