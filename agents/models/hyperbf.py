@@ -27,6 +27,7 @@ METHODS = {
     "fixed": 0,
 }
 _WARM_STEPS = 4
+_REFUTED = 4  # Rows that multiply the mean misfit by this are unlike those that set the metric.
 _RULE_CENTRES = 500  # The thesis's methods refit many times, so by default they take fewer.
 _MOST_MOVING = 2000  # coordinates of centres
 _MOST_PAIRED = 64  # inputs, for the searches whose arrays hold every pair of them
@@ -94,7 +95,7 @@ class HyperBF(NetworkEstimator):
         self._search(X, Y, weights, check_flag("warm_start", self.warm_start))
 
     def _update(self, X: Array, Y: Array, weights: Array) -> None:
-        """Keep the metric, unless the rows have doubled since it was found."""
+        """Keep the metric, unless the rows have doubled since it was found or these refute it."""
         if self.x_scaling_.wakes(X) or self.y_scaling_.wakes(Y):
             self._search(*self._joined(X, Y, weights), warm=False)
             return
@@ -113,6 +114,9 @@ class HyperBF(NetworkEstimator):
                 fit = self._with_new_centres(k, fit)
             else:  # The bar for new centres must not creep up row by row.
                 fit = fit._replace(worst=earlier.worst)
+            if self._found and fit.scale() > _REFUTED * earlier.scale():
+                self._search(self._X, self._Y, self._weights, warm=False)
+                return
             posteriors.append(fit)
         self._adopt(posteriors)
 

@@ -143,6 +143,17 @@ def test_a_column_that_starts_to_vary_is_learned(model):
     assert_allclose(model.predict(Q), Q[:, 0] + 2 * Q[:, 2], atol=0.05)
 
 
+@pytest.mark.parametrize("batches", [1, 20])
+def test_later_rows_that_show_far_more_are_learned(model, batches):
+    X, _, Q = data(350)
+    X[:200] *= 1e-4
+    Y = truth(X) + 0.01 * np.random.default_rng(1).normal(size=(350, 2))
+    model.fit(X[:200], Y[:200])
+    for rows in np.array_split(np.arange(200, 350), batches):
+        model.partial_fit(X[rows], Y[rows])
+    assert rms(model.predict(Q) - truth(Q)) < 0.15
+
+
 def test_weights_are_precisions(model):
     X, Y, Q = data(200, noise=0.01)
     Y[::4] += 10 * np.random.default_rng(1).normal(size=(50, 2))
