@@ -85,7 +85,9 @@ class TrustRegion:
         step = float(np.abs(history.points[-1] - history.points[self.centre]).max())
         self.misses = 0 if history.values[-1] < self.tolerated else self.misses + 1
         self.tolerated = None
-        if not self.misses:
+        if not history.noisy and (history.points[:-1] == history.points[-1]).all(1).any():
+            self._restart(history, None)  # Rounding took the step back to a known point.
+        elif not self.misses:
             self.radius = min(MAX_RADIUS, max(self.radius, GROW * step))
         elif step > 0.3 * self.radius:
             self.radius = max(self.radius / 2, SHRINK * min(self.radius, step))

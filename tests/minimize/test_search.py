@@ -151,6 +151,16 @@ def test_told_points_are_used_and_do_not_shrink_the_search():
     assert bowl(optimizer.ask()) < 1e-6
 
 
+@pytest.mark.parametrize("digits", [1, 2, 3])
+def test_rounded_experiments_are_not_spent_on_one_point(digits):
+    optimizer = Optimizer([(-1, 1)] * 2, seed=0)
+    for _ in range(60):
+        optimizer.tell(x := optimizer.ask().round(digits), bowl(x - 0.01234))
+    result = optimizer.result()
+    assert len(np.unique(result.xs, axis=0)) > 48
+    assert (result.x == round(0.31234, digits)).all()
+
+
 def test_the_thesis_switch_follows_equations_3_4_and_3_5():
     problem = PROBLEMS["rosenbrock"]
     result = minimize(problem.function, problem.bounds, 70, method="thesis", seed=0)
