@@ -79,7 +79,8 @@ class Posterior(NamedTuple):
         return np.hstack(parts) * (weights / self.noise)
 
     def _whitened(self, design: Array) -> Array:
-        solved: Array = blas.dtrsm(1.0, self.triangle[:-1, :-1], design.T, trans_a=1)
+        # LAPACK ignores the last row, which spares a copy of the triangle.
+        solved: Array = lapack.dtrtrs(self.triangle[:, :-1], design.T, trans=1)[0]
         return solved
 
 

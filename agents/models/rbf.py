@@ -112,7 +112,7 @@ class RBF(NetworkEstimator):
         if solved := task.solve_square(k):
             self._install(solved[0])
             self._deferred = task._replace(smoothing=solved[1]), k
-            vars(self).pop("_posteriors", None)
+            self.__dict__.pop("_posteriors", None)
         else:
             self._adopt(task.fit(k)[0])
 

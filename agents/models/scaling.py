@@ -33,7 +33,7 @@ class Scaling(NamedTuple):
     def apply(self, columns: Array) -> Array:
         """From the user's units to scaled ones."""
         with np.errstate(over="ignore"):
-            return np.clip((columns - self.mean) * self.gain, -FARTHEST, FARTHEST)
+            return ((columns - self.mean) * self.gain).clip(-FARTHEST, FARTHEST)
 
     def undo(self, scaled: Array) -> Array:
         """From scaled units to the user's."""
