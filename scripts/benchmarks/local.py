@@ -6,7 +6,7 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
-from sklearn.model_selection import GridSearchCV
+from sklearn.model_selection import GridSearchCV, ShuffleSplit
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -14,16 +14,16 @@ from sklearn.preprocessing import StandardScaler
 from motorlearn.agents.catalogue import make_agent
 from motorlearn.agents.models.local import LocalRegression
 from motorlearn.agents.planning.dynamics import evaluate
-from motorlearn.arrays import Array
 from motorlearn.scripts.benchmarks import regression_problems as problems
 from motorlearn.scripts.benchmarks.measure import Row, cpu_seconds, peak_mb
+from motorlearn.scripts.benchmarks.regression_speed import milliseconds, queries, timed
 
 PEER = "KNeighborsRegressor"
 
 
 def run(quick: bool) -> Iterator[Row]:
     yield from _accuracy(200 if quick else 1000)
-    for rows in (2000,) if quick else (10_000, 100_000):
+    for rows in (200, 2000) if quick else (200, 10_000, 100_000):
         yield from _speed(rows)
     yield from _compiled(300 if quick else 2000)
     for regressor in ("linear",) if quick else ("linear", "quadratic", "hyperbf"):
@@ -37,13 +37,13 @@ def _accuracy(rows: int) -> Iterator[Row]:
         ("noisy Friedman, 8 inputs", partial(problems.friedman, inputs=8), 1.0),
         ("noisy Friedman, 32 inputs", partial(problems.friedman, inputs=32), 1.0),
     ):
-        (X, y), (queries, truth) = draw(rng, rows), draw(rng, 1000)
+        (X, y), (Q, truth) = draw(rng, rows), draw(rng, 1000)
         y = y + noise * rng.normal(size=y.shape)
-        tuned = GridSearchCV(KNeighborsRegressor(weights="distance"), {"n_neighbors": range(1, 31)})
+        tuned = GridSearchCV(_peer(), {"n_neighbors": range(1, 31)})
         peer = make_pipeline(StandardScaler(), tuned).fit(X, y)
         for degree in (1, 2):
             theirs, ours = (
-                problems.normalised_error(model.predict(queries), truth)
+                problems.normalised_error(model.predict(Q), truth)
                 for model in (peer, LocalRegression(degree).fit(X, y))
             )
             yield Row(f"{name}, degree {degree}", ours, "normalised error", PEER, theirs)
@@ -51,33 +51,40 @@ def _accuracy(rows: int) -> Iterator[Row]:
 
 def _speed(rows: int) -> Iterator[Row]:
     """On a function of all eight inputs, which is the hardest case for a k-d tree."""
-    rng = np.random.default_rng(rows)
-    X, queries = rng.uniform(-1, 1, (rows + 200, 8)), rng.uniform(-1, 1, (1000, 8))
-    y = np.sin(2 * X + np.roll(X, 1, axis=1)).sum(axis=1)
-    ours, peer = LocalRegression(), KNeighborsRegressor()
-    fits = [partial(model.fit, X[:rows], y[:rows]) for model in (ours, peer)]
-    mine, theirs = (cpu_seconds(fit, 1) for fit in fits)
-    yield Row(f"{rows:,} rows: fit, with tuning", mine, "s", peak_mb=peak_mb(fits[0]))
+    rng, name = np.random.default_rng(rows), f"{rows:,} rows"
+    X, Q = rng.uniform(-1, 1, (rows, 8)), rng.uniform(-1, 1, (1000, 8))
+    y, truth = (np.sin(2 * Z + np.roll(Z, 1, axis=1)).sum(axis=1) for Z in (X, Q))
+    # The peer chooses k on as many rows as we tune on.
+    split = ShuffleSplit(1, test_size=min(rows // 5, 768), random_state=0)
+    tuned = GridSearchCV(_peer(), {"n_neighbors": [2, 4, 8, 16, 32]}, cv=split)
+    ours, plain = LocalRegression(), KNeighborsRegressor()
+    yield timed(
+        f"{name}: fit, with tuning", partial(ours.fit, X, y), PEER, partial(tuned.fit, X, y)
+    )
+    errors = [problems.normalised_error(model.predict(Q), truth) for model in (ours, tuned)]
+    yield Row(f"{name}: test", errors[0], "normalised error", PEER, errors[1])
 
-    def singly(model: Any) -> list[Array]:
-        return [model.predict(query) for query in queries[:200, None]]
+    refit = milliseconds(partial(plain.fit, X, y))
+    yield from queries(name, ours, f"{PEER}, k = 5", plain.predict, Q)
+    new = iter(zip(Q[:, None], truth[:, None], strict=True))
 
-    for job, ask, count in (
-        ("one query", singly, 200),
-        ("a query in a batch", lambda model: model.predict(queries), len(queries)),
-    ):
-        times = [1e6 * cpu_seconds(partial(ask, model)) / count for model in (ours, peer)]
-        yield Row(f"{rows:,} rows: {job}", times[0], "µs", PEER, times[1])
-    added = cpu_seconds(lambda: [ours.partial_fit(X[[i]], y[[i]]) for i in range(-200, 0)], 1)
-    yield Row(f"{rows:,} rows: add a row", 1e6 * added / 200, "µs", f"{PEER}.fit", 1e6 * theirs)
+    def add() -> object:
+        return ours.partial_fit(*next(new))
+
+    added = 1e3 * cpu_seconds(lambda: [add() for _ in range(200)], repeats=1) / 200
+    yield Row(f"{name}: add a row", added, "ms", f"{PEER}, fitted again", refit, peak_mb(add))
+
+
+def _peer() -> KNeighborsRegressor:
+    return KNeighborsRegressor(weights="distance")
 
 
 def _compiled(rows: int) -> Iterator[Row]:
     rng = np.random.default_rng(rows)
     kernel = LocalRegression().fit(*problems.inverse_dynamics(rng, rows)).kernel()
-    queries = problems.inverse_dynamics(rng, 5000)[0]
-    seconds = cpu_seconds(lambda: evaluate(kernel, queries, 2))
-    yield Row(f"{rows:,} rows of 6 inputs: a planner's query", 1e6 * seconds / len(queries), "µs")
+    job = partial(evaluate, kernel, problems.inverse_dynamics(rng, 1000)[0], 2)
+    name = f"{rows:,} rows of 6 inputs: 1,000 of a planner's queries"
+    yield Row(name, milliseconds(job), "ms", peak_mb=peak_mb(job))
 
 
 def _movements(regressor: str) -> float:

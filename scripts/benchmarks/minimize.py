@@ -1,7 +1,6 @@
-"""Evaluations that minimize needs to reach a target, beside SciPy's and pySOT's optimisers."""
+"""The evaluations, time and memory that minimize needs, beside SciPy's and pySOT's optimisers."""
 
 import math
-import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
@@ -15,7 +14,7 @@ from motorlearn.agents.search.functions import PROBLEMS, Problem, helix, rosenbr
 from motorlearn.agents.search.optimizer import Optimizer, minimize
 from motorlearn.arrays import Array
 from motorlearn.kernel import one_thread
-from motorlearn.scripts.benchmarks.measure import Row
+from motorlearn.scripts.benchmarks.measure import Row, cpu_seconds, peak_mb
 
 BUDGET = 300
 Function = Callable[[Array], float]
@@ -119,9 +118,10 @@ def dycors(function: Function, box: Array, seed: int) -> None:
     controller.run()
 
 
+CENTRED: Solver = partial(restarted, method="COBYQA", centred=True)
 COBYQA: dict[str, Solver] = {
     "COBYQA": partial(restarted, method="COBYQA"),
-    "COBYQA, scaled, from the centre": partial(restarted, method="COBYQA", centred=True),
+    "COBYQA, scaled, from the centre": CENTRED,
 }
 BFGS: Solver = partial(restarted, method="BFGS")
 
@@ -130,7 +130,9 @@ class _Over(BaseException):
     """The target or the budget has been reached. Solvers must not take it for a failed call."""
 
 
-def evaluations(solver: Solver, problem: Problem, seed: int, shift: bool = True) -> float:
+def evaluations(
+    solver: Solver, problem: Problem, seed: int, shift: bool = True, budget: int = BUDGET
+) -> float:
     """The calls that a solver makes to reach the target; infinity if the budget ends first."""
     if shift:
         problem = problem.shifted(np.random.default_rng([seed, 1]))
@@ -138,7 +140,7 @@ def evaluations(solver: Solver, problem: Problem, seed: int, shift: bool = True)
 
     def counted(x: Array) -> float:
         values.append(problem.function(x))
-        if values[-1] <= problem.target or len(values) == BUDGET:
+        if values[-1] <= problem.target or len(values) == budget:
             raise _Over
         return values[-1]
 
@@ -166,22 +168,31 @@ def _compare(
         )
 
 
+def _own_time(inputs: int, budget: int) -> Row:
+    """What a whole search costs on a function that costs nothing."""
+    endless = Problem(rosenbrock, ((-2, 2),) * inputs, -math.inf, 0)
+    jobs = [partial(evaluations, each, endless, 0, budget=budget) for each in (ours, CENTRED)]
+    mine, peer = (1000 * cpu_seconds(job, repeats=1) / budget for job in jobs)
+    name = f"time for each of {budget:,} evaluations, {inputs} inputs"
+    return Row(name, mine, "ms", "COBYQA", peer, peak_mb(jobs[0]))
+
+
 def _suggestion_time(inputs: int, noise: float) -> Row:
-    rng = np.random.default_rng(0)
-    optimizer, seconds = Optimizer([(-2, 2)] * inputs, seed=0), []
-    for _ in range(220):
-        start = time.process_time()
+    rng, optimizer = np.random.default_rng(0), Optimizer([(-2, 2)] * inputs, seed=0)
+
+    def step() -> None:
         x = optimizer.ask()
         optimizer.tell(x, rosenbrock(x) + noise * rng.normal())
-        seconds.append(time.process_time() - start)
+
+    seconds = [cpu_seconds(step, repeats=1) for _ in range(220)]
     job = f"slowest suggestion at 200 to 220 points, {inputs} inputs{', noisy' if noise else ''}"
-    return Row(job, 1000 * max(seconds[200:]), "ms")
+    return Row(job, 1000 * max(seconds[200:]), "ms", peak_mb=peak_mb(step))
 
 
 def _noisy_branin(seeds: int) -> Row:
     """The true excess over the minimum at the point returned after 100 noisy evaluations."""
 
-    def excess(seed: int) -> tuple[float, float]:
+    def true_values(seed: int) -> tuple[float, float]:
         rng = np.random.default_rng([seed, 1])
         problem = PROBLEMS["branin"].shifted(rng)
 
@@ -193,18 +204,19 @@ def _noisy_branin(seeds: int) -> Row:
         peer = scipy.optimize.minimize(
             noisy, centre, method="COBYQA", bounds=problem.bounds, options=options
         )
-        return problem.function(mine.x) - problem.minimum, problem.function(
-            peer.x
-        ) - problem.minimum
+        return problem.function(mine.x), problem.function(peer.x)
 
-    mine, peer = np.median([excess(seed) for seed in range(seeds)], axis=0)
+    values = np.median([true_values(seed) for seed in range(seeds)], axis=0)
+    mine, peer = values - PROBLEMS["branin"].minimum
     return Row("branin with noise of 1: true error after 100 calls", mine, "", "COBYQA", peer)
 
 
 def run(quick: bool) -> Iterator[Row]:
     seeds = 2 if quick else 20
     peers = {"BFGS": BFGS, **COBYQA}
-    if find_spec("pySOT") and not quick:
+    if not find_spec("pySOT"):
+        yield Row("DYCORS: skipped, as pySOT is not installed", math.nan, "")
+    elif not quick:
         peers["pySOT DYCORS"] = dycors
     for name, problem in list(TUNED.items())[: 2 if quick else None]:
         for rows in _compare(name, problem, peers, seeds):
@@ -222,5 +234,7 @@ def run(quick: bool) -> Iterator[Row]:
         yield Row("untuned functions: geometric mean of medians", mine, "calls", peer, mean)
 
     yield _noisy_branin(seeds)
+    for inputs, budget in [(2, 100)] if quick else [(2, 100), (7, 100), (7, 1000), (30, 300)]:
+        yield _own_time(inputs, budget)
     for inputs, noise in [(2, 0.0)] if quick else [(2, 0.0), (7, 0.0), (7, 1.0), (30, 0.0)]:
         yield _suggestion_time(inputs, noise)

@@ -19,7 +19,7 @@ from sklearn.preprocessing import MinMaxScaler, StandardScaler
 from motorlearn.agents.models.hyperbf import HyperBF
 from motorlearn.arrays import Array
 from motorlearn.scripts.benchmarks import regression_problems as problems
-from motorlearn.scripts.benchmarks.measure import Row, cpu_seconds
+from motorlearn.scripts.benchmarks.measure import Row, cpu_seconds, peak_mb
 
 PEER = "scikit-learn GP"
 _STEP = 0.002  # s, to which logs are resampled
@@ -53,6 +53,8 @@ def run(quick: bool) -> Iterator[Row]:
         yield from _noisy(name, X, y + noise * rng.normal(size=rows), Q, truth)
     if folder := os.environ.get("MOTORLEARN_ROBOT_LOGS"):
         yield from _robot(Path(folder), rows)
+    else:
+        yield Row("Robot logs: skipped, as MOTORLEARN_ROBOT_LOGS is not set", np.nan, "")
 
 
 def _contest(X: Array, Y: Array, Q: Array, truth: Array, peer: Any) -> list[tuple[float, float]]:
@@ -86,7 +88,8 @@ def _thesis_tables(rows: int, sets: int) -> Iterator[Row]:
         seconds, peer_seconds = results[:, :, 1].mean(axis=0)
         job = f"{name}, {size:,} rows"
         yield Row(f"{job}: {pooled} of {count} sets", error, "normalised error", PEER, peer_error)
-        yield Row(f"{job}: fit", seconds, "s", PEER, peer_seconds)
+        memory = peak_mb(partial(HyperBF().fit, *problem(np.random.default_rng(0), size)))
+        yield Row(f"{job}: fit", seconds, "s", PEER, peer_seconds, memory)
     relevance = HyperBF().fit(*problems.inverse_dynamics(np.random.default_rng(0), rows)).relevance_
     yield Row("Table 2.3: relevance of the first angle", relevance[:, 0].max(), "RMS slope")
 
@@ -96,7 +99,7 @@ def _noisy(name: str, X: Array, y: Array, Q: Array, truth: Array) -> Iterator[Ro
     ours, theirs = _contest(X, y - mean, Q, truth - mean, noisy_process)
     job = f"{name}, {len(X):,} rows of {X.shape[1]} inputs"
     yield Row(f"{job}: test", ours[0], "normalised error", PEER, theirs[0])
-    yield Row(f"{job}: fit", ours[1], "s", PEER, theirs[1])
+    yield Row(f"{job}: fit", ours[1], "s", PEER, theirs[1], peak_mb(partial(HyperBF().fit, X, y)))
 
 
 def _robot(folder: Path, rows: int) -> Iterator[Row]:
