@@ -9,6 +9,7 @@ import numpy as np
 
 from motorlearn.agents.arm.disturbance import Reserve, is_noisy, shaken
 from motorlearn.agents.arm.layout import ArmLayout
+from motorlearn.agents.arm.standing import standing
 from motorlearn.agents.arm.trial import Course, Trial
 from motorlearn.agents.planning.catalogue import make_feedback, make_planner
 from motorlearn.agents.planning.cost import Cost, LeastSquares, Settling
@@ -21,6 +22,7 @@ from motorlearn.arrays import Array, Data
 from motorlearn.options import check_count
 
 SOLVE_ITERATIONS = 60
+SOON = 5.0  # seconds, within which most arms can reach a balance
 MOST_RESTART_STEPS = 10**7  # A search holds all its plans at once.
 
 
@@ -164,14 +166,14 @@ class ArmController(StepwiseAgent):
     ) -> list[Plan]:
         """Plans to the end of the episode, from known guesses and new ones, cheapest first."""
         layout, planner = self.layout, self.planner
-        rest = self._rest(problem)
+        rest, steps = self._rest(problem), layout.task.horizon - problem.first_step
         plans = [planner.solve(problem, guess, SOLVE_ITERATIONS) for guess in (*known, rest)]
         best = min(plans, key=lambda plan: plan.cost)
         # With every joint driven and torque to spare, there is no better optimum to look for.
         spare = math.isfinite(best.cost) and (np.abs(best.controls) < layout.limits).mean() > 0.9
         if not (spare and layout.fully_driven):
             near = best.controls if known else None
-            found = restart(problem, planner, len(rest), restarts, rng, near)
+            found = restart(problem, planner, steps, restarts, rng, near, SOON / layout.task.dt)
             plans += [planner.solve(problem, guess, SOLVE_ITERATIONS // 2) for guess in found]
         plans.sort(key=lambda plan: plan.cost)
         plans[0] = planner.solve(problem, plans[0])
@@ -179,10 +181,11 @@ class ArmController(StepwiseAgent):
             plans = [shaken(problem, layout.task.objective, plan, rng) for plan in plans]
         return sorted(plans, key=lambda plan: plan.cost)
 
-    def _rest(self, problem: Problem) -> Array:
-        """Idle torques from the problem's start to the horizon."""
-        steps = self.layout.task.horizon - problem.first_step
-        return np.tile(self.layout.idle(problem.start), (steps, 1))
+    def _rest(self, problem: Problem) -> Guess:
+        """A guess that knows nothing of the objective: stay put if it can, or else be idle."""
+        layout = self.layout
+        idle = np.tile(layout.idle(problem.start), (layout.task.horizon - problem.first_step, 1))
+        return standing(problem, idle) if layout.fully_driven else idle
 
     def _adopt(self, problem: Problem, plan: Plan) -> None:
         self.intent = Intent(plan, problem.context)

@@ -32,8 +32,12 @@ class Experience:
 
     def thin(self) -> None:
         """Drop the older of the nearest pairs of rows until the rest fit."""
+        if len(self) <= self.capacity:
+            return
         points = np.column_stack(self.transitions()[:2])
-        points /= points.std(axis=0) + 1e-12
+        points = (points - points.mean(axis=0)) / (points.std(axis=0) + 1e-12)
+        # Exact repeats would all have the same neighbour, and so go one at a time.
+        points += np.random.default_rng(0).normal(0, 1e-12, points.shape)
         while (excess := len(points) - self.capacity) > 0:
             distances, nearest = KDTree(points).query(points, k=2)
             rows = np.arange(len(points))

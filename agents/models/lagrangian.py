@@ -207,9 +207,10 @@ def _bayesian_fit(
         prior = np.sqrt(variances)[groups]
         precision = gram * np.outer(prior, prior) / noise
         precision[np.diag_indices_from(precision)] += 1 + 1e-14 * precision.diagonal().max()
-        inverse = linalg.cho_solve(linalg.cho_factor(precision), np.eye(len(prior)))
-        mean = prior * (inverse @ (prior * moments)) / noise
-        determined = np.bincount(groups, 1 - inverse.diagonal(), len(sizes)) * (variances > 0)
+        root = linalg.lapack.dtrtri(linalg.cholesky(precision), overwrite_c=True)[0]
+        mean = prior * (root @ (prior * moments @ root)) / noise
+        left = np.einsum("ij,ij->i", root, root)  # each weight's variance, over its prior's
+        determined = np.bincount(groups, 1 - left, len(sizes)) * (variances > 0)
         squares = np.bincount(groups, mean**2, len(sizes))
         spare = max(len(targets) - determined.sum(), 1)
         noise = np.sum((targets - design @ mean) ** 2) / spare + least_noise**2
@@ -217,4 +218,5 @@ def _bayesian_fit(
         variances = (squares + np.where(optional, 0, sizes**2)) / (np.maximum(determined, 0) + 1)
         if round_ >= 4:
             variances[optional & (determined < 0.3)] = 0
-    return mean, inverse * np.outer(prior, prior)
+    root *= prior[:, None]
+    return mean, root @ root.T

@@ -73,14 +73,18 @@ def _blend(parameters: Array, x: Array, value: Array, jacobian: Array) -> None:
     """The parameters are (centres, terms), each input's gain, the centres times the gains
     (inputs, centres), and the polynomials (centres, outputs, terms).
     """
-    count, size, d, m = int(parameters[0]), int(parameters[1]), len(x), len(value)
-    gains, centres, polynomials = (
-        parameters[2:],
-        parameters[2 + d :],
-        parameters[2 + d + d * count :],
-    )
-    u = np.empty(count + 2 * d + (1 + m) * size)
-    pulls, terms, mixed = u[count:], u[count + 2 * d :], u[count + 2 * d + size :]
+    count, size, d = int(parameters[0]), int(parameters[1]), len(x)
+    work = np.empty(count + size + 2 * d + len(value) * size)
+    _fill(parameters[2:], x, count, size, work, value, jacobian)
+
+
+@jit(fastmath=FAST_MATH, _nrt=False)  # Counting references to slices would take most of the time.
+def _fill(
+    gains: Array, x: Array, count: int, size: int, work: Array, value: Array, jacobian: Array
+) -> None:
+    d, m = len(x), len(value)
+    centres, polynomials = gains[d:], gains[d + d * count :]
+    u, terms, pulls, mixed = work, work[count:], work[count + size :], work[count + size + 2 * d :]
     for c in range(count):
         u[c] = _TOUCHING
     terms[0], at = 1.0, 1 + d

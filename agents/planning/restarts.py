@@ -23,12 +23,14 @@ def restart(
     count: int,
     rng: np.random.Generator,
     near: Array | None = None,
+    soon: float = math.inf,
 ) -> list[Plan]:
     """The survivors of ``count`` random starts, as guesses for a last solve.
 
     With ``near``, a third of the starts vary those controls. A ``Settling`` cost is best met by
     reaching some state early and staying there. So each start then aims at a shorter horizon,
-    whose last step weighs more and more, and is held where it ends.
+    whose last step weighs more and more, and is held where it ends. Getting there takes no longer
+    in a longer episode, so three starts in four aim within ``soon`` steps.
     """
     running = problem.cost.cost if isinstance(problem.cost, Settling) else None
 
@@ -39,7 +41,8 @@ def restart(
 
     starts = []
     for number in range(count):
-        steps = horizon if running is None else math.ceil(horizon * rng.uniform(0.35, 0.7))
+        reach = horizon if number % 4 == 3 else min(horizon, soon)
+        steps = horizon if running is None else math.ceil(reach * rng.uniform(0.35, 0.7))
         tries = smooth_controls(problem, steps, SCREENED, rng)
         if near is not None and number % 3 == 0:
             tries = _crossed(near[:steps], tries, rng)

@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import gymnasium as gym
@@ -11,7 +12,7 @@ import numpy as np
 import motorlearn
 from motorlearn.agents.base import Agent
 from motorlearn.registration import ENVIRONMENTS
-from motorlearn.scripts.benchmarks.measure import Row, peak_mb
+from motorlearn.scripts.benchmarks.measure import Row, cpu_seconds, peak_mb
 
 FIRST_SEED = 100  # Defaults were chosen on lower seeds.
 NOISE = {"start_noise": 0.05, "torque_noise": 0.02, "sensor_noise": 0.002}
@@ -33,18 +34,27 @@ TASKS: dict[str, tuple[dict[str, Any], dict[str, int]]] = {
     "SwingUp": (OTHER_LINKS, {"hyperbf": 8, "lagrangian": 4}),
     "SwingUpBalance": (OTHER_LINKS, {"hyperbf": 12, "lagrangian": 4}),
 }
+# The task, the agent and its trials, for episodes of ten times the usual length.
+LONGER = (
+    ("TwoLinkCircle", "hyperbf", 1),
+    ("TwoLinkCircle", "lagrangian", 1),
+    ("TwoLinkCircle", "lwr", 2),
+    ("TwoLinkArm", "hyperbf", 1),
+    ("SwingUpBalance", "lagrangian", 1),
+)
 
 
 def run(quick: bool) -> Iterator[Row]:
-    seeds = range(FIRST_SEED, FIRST_SEED + (2 if quick else 10))
-    for name in ("hyperbf", "lagrangian"):  # Compiling is timed elsewhere.
+    seeds = range(FIRST_SEED, FIRST_SEED + (1 if quick else 10))
+    for name in ("hyperbf", "lagrangian", "lwr"):  # Compiling is timed elsewhere.
         motorlearn.make_agent(name, _make("OneLinkArm", {}), seed=0).learn(50)
     for task, (other, budgets) in list(TASKS.items())[: 3 if quick else None]:
         for condition, options in (("default", {}), ("other", other), ("noisy", NOISE)):
-            agents = {n: most for n, most in budgets.items() if n != "lwr" or condition != "noisy"}
-            yield from trials_needed(task, condition, options, agents, seeds)
+            yield from trials_needed(task, condition, options, budgets, seeds)
     yield from new_goals(seeds)
     yield from long_practice(20 if quick else 200)
+    for task, name, trials in LONGER[: 1 if quick else None]:
+        yield from long_episodes(task, name, trials)
 
 
 def trials_needed(
@@ -54,7 +64,8 @@ def trials_needed(
     env, noisy = _make(task, options), options == NOISE
     steps, episodes = ENVIRONMENTS[f"{task}-v0"].steps, 5 if noisy else 1
     oracle = motorlearn.make_agent("oracle", _make(task, options), seed=0).learn(steps)
-    best, success = _play(oracle, env, episodes, [])
+    ceiling: list[float] = []
+    best, success = _play(oracle, env, episodes, ceiling)
     if options:
         yield Row(f"{task}, {condition}: oracle's cost (success {success:.0%})", -best, "cost")
     else:
@@ -65,15 +76,10 @@ def trials_needed(
     for name, most in agents.items():
         needed, seconds, latencies = [], [], list[float]()
         for seed in seeds:
-            agent, spent, count = (
-                motorlearn.make_agent(name, _make(task, options), seed),
-                0.0,
-                math.inf,
-            )
+            agent = motorlearn.make_agent(name, _make(task, options), seed)
+            spent, count = 0.0, math.inf
             for trial in range(1, most + 1):
-                start = time.process_time()
-                agent.learn(steps)
-                spent += time.process_time() - start
+                spent += cpu_seconds(partial(agent.learn, steps), 1)
                 earned, success = _play(agent, env, episodes, latencies)
                 balance = task == "SwingUpBalance" and not noisy
                 if success if balance else earned >= best * (1.1 if noisy else 1.05):
@@ -84,22 +90,23 @@ def trials_needed(
         job = f"{task}, {condition}, {name}"
         each = " ".join(f"{count:g}" for count in sorted(needed))
         yield Row(f"{job}: median of {each}", float(np.median(needed)), "trials")
-        yield Row(f"{job}: learning", float(np.median(seconds)), "s")
-        yield Row(f"{job}: 99% of actions", 1e3 * float(np.percentile(latencies, 99)), "ms")
+        peak = peak_mb(partial(agent.learn, steps))  # of one more trial, since tracing is slow
+        yield Row(f"{job}: learning", float(np.median(seconds)), "s", peak_mb=peak)
+        yield _latency(job, agent, env, latencies, ceiling)
 
 
 def new_goals(seeds: range) -> Iterator[Row]:
     """The cost of ten new goals after five trials on others."""
     env = _make("TwoLinkArm", {"goal": "random"})
-    best = -_play(motorlearn.make_agent("oracle", env, seed=0), env, 10, [])[0]
+    ceiling: list[float] = []
+    best = -_play(motorlearn.make_agent("oracle", env, seed=0), env, 10, ceiling)[0]
     for name in ("hyperbf", "lagrangian"):
-        agents = (motorlearn.make_agent(name, env, seed).learn(250) for seed in seeds)
+        agents = [motorlearn.make_agent(name, env, seed).learn(250) for seed in seeds]
         latencies: list[float] = []
-        cost = -float(np.median([_play(agent, env, 10, latencies)[0] for agent in agents]))
-        yield Row(f"New goals, {name}", cost, "cost", "oracle", best)
-        yield Row(
-            f"New goals, {name}: 99% of actions", 1e3 * float(np.percentile(latencies, 99)), "ms"
-        )
+        costs = [-_play(agent, env, 10, latencies)[0] for agent in agents]
+        yield Row(f"New goals, {name}: median", float(np.median(costs)), "cost", "oracle", best)
+        yield Row(f"New goals, {name}: worst", max(costs), "cost", "oracle", best)
+        yield _latency(f"New goals, {name}", agents[-1], env, latencies, ceiling)
 
 
 def long_practice(trials: int) -> Iterator[Row]:
@@ -113,6 +120,34 @@ def long_practice(trials: int) -> Iterator[Row]:
         yield Row(
             f"A noisy trial, up to trial {quarter * trials // 4}", 1e3 * each, "ms", peak_mb=peak
         )
+
+
+def long_episodes(task: str, name: str, trials: int) -> Iterator[Row]:
+    """Learning from scratch at the usual horizon and at ten times it."""
+    usual = ENVIRONMENTS[f"{task}-v0"].steps
+    for steps in (usual, 10 * usual):
+        kind = type(task, (type(_make(task, {}).unwrapped),), {"horizon": steps})
+        env, job = gym.wrappers.TimeLimit(kind(), steps), f"{task}, {steps} steps, {name}"
+        agent, twin = (motorlearn.make_agent(name, env, FIRST_SEED) for _ in range(2))
+        seconds = cpu_seconds(partial(agent.learn, trials * steps), 1)
+        peak = peak_mb(partial(twin.learn, steps))
+        yield Row(f"{job}: a trial", seconds / trials, "s", peak_mb=peak)
+        oracle = motorlearn.make_agent("oracle", env, seed=0, restarts=24).learn(1)
+        latencies, ceiling = list[float](), list[float]()
+        (earned, success), best = _play(agent, env, 1, latencies), _play(oracle, env, 1, ceiling)[0]
+        yield Row(
+            f"{job}: after {trials} (success {success:.0%})", -earned, "cost", "oracle", -best
+        )
+        yield _latency(job, agent, env, latencies, ceiling)
+
+
+def _latency(
+    job: str, agent: Agent, env: gym.Env[Any, Any], latencies: list[float], oracles: list[float]
+) -> Row:
+    """The oracle shows what planning costs on dynamics that need no model."""
+    ours, theirs = (1e3 * float(np.percentile(each, 99)) for each in (latencies, oracles))
+    peak = peak_mb(lambda: _play(agent, env, 1, []))
+    return Row(f"{job}: 99% of actions", ours, "ms", "oracle", theirs, peak)
 
 
 def _make(task: str, options: dict[str, Any]) -> gym.Env[Any, Any]:

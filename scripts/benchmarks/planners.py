@@ -1,8 +1,10 @@
 """Each planner's time on the true two-link move, and iLQR beside CasADi's IPOPT."""
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
+from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
@@ -24,16 +26,24 @@ SAME_COST = 1e-4  # relative
 def run(quick: bool) -> Iterator[Row]:
     move, hold = true_problem("TwoLinkArm")
     repeats = 2 if quick else 7
-    for steps in (50,) if quick else (50, 500):
-        problem = replace(move, cost=LeastSquares(MoveObjective(2, DT, steps)))
-        yield from _beside_ipopt(problem, np.tile(hold[0], (steps, 1)), repeats)
+    ipopt = None  # its milliseconds on the usual move
+    if find_spec("casadi") is None:
+        yield Row("IPOPT: skipped, as casadi is not installed", math.nan, "")
+    else:
+        for steps in (50,) if quick else (50, 500):
+            problem = replace(move, cost=LeastSquares(MoveObjective(2, DT, steps)))
+            timed, cost = _beside_ipopt(problem, np.tile(hold[0], (steps, 1)), repeats)
+            ipopt = ipopt or timed.peer_value
+            yield from (timed, cost)
     for task in ("TwoLinkArm", "TwoLinkCircle"):
         problem, guess = true_problem(task)
         best = make_planner("ilqr").solve(problem, guess).cost
         for name in PLANNERS:
             if name != "sampling":  # It has no tolerance to run to.
                 solve = partial(make_planner(name).solve, problem, guess)
-                yield _timed(f"{task}, {name}", solve, best, repeats)
+                row = _timed(f"{task}, {name}", solve, best, repeats)
+                beside = ipopt and task == "TwoLinkArm"
+                yield replace(row, peer="IPOPT", peer_value=ipopt) if beside else row
     for vectorized in (False, True):
         job = f"motorlearn.plan, NumPy pendulum, 100 steps{', vectorized' * vectorized}"
         solve = partial(_swing_pendulum, vectorized)

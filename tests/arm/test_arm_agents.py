@@ -85,6 +85,25 @@ def test_lagrangian_balances_after_two_trials_and_stays_up():
     assert play(agent, short, keep_state=False, **top)[1]["is_success"]
 
 
+def longer(name, horizon):
+    env = type(name, (type(make(name).unwrapped),), {"horizon": horizon})()
+    return gym.wrappers.TimeLimit(env, horizon)
+
+
+@pytest.mark.parametrize(("name", "trials"), [("oracle", 0), ("hyperbf", 1)])
+def test_ten_turns_of_the_circle_cost_ten_times_one(name, trials):
+    env = longer("TwoLinkCircle", 500)
+    agent = motorlearn.make_agent(name, env, seed=0).learn(500 * trials)
+    assert score(agent, env) == pytest.approx(10 * BEST["TwoLinkCircle"], rel=0.01)
+
+
+def test_a_longer_episode_does_not_put_off_the_swing_up():
+    env = longer("SwingUpBalance", 1000)
+    agent = motorlearn.make_agent("oracle", env, seed=0, restarts=12)
+    total, info, _ = play(agent, env)
+    assert info["is_success"] and total > -1.5
+
+
 def test_torque_rate_control_earns_the_same_return():
     env = make("TwoLinkArm", control="torque_rate")
     agent = motorlearn.make_agent("hyperbf", env, seed=0).learn(150)

@@ -10,6 +10,7 @@ from scipy.spatial.transform import Rotation
 
 import motorlearn  # noqa: F401
 from motorlearn.agents.archive import read_archive, write_archive
+from motorlearn.agents.models import experience as experience_module
 from motorlearn.agents.models import gated
 from motorlearn.agents.models.arm_models import ArmModel, make_arm_model
 from motorlearn.agents.models.experience import Experience
@@ -195,6 +196,15 @@ def test_thinning_drops_repeats_and_keeps_rare_rows():
     assert len(kept) == 50
     np.testing.assert_array_equal(kept[:20], rare)
     np.testing.assert_array_equal(after, kept + 1)
+
+
+def test_thinning_takes_few_passes_over_exact_repeats(monkeypatch):
+    passes, real = [], experience_module.KDTree
+    monkeypatch.setattr(experience_module, "KDTree", lambda x: passes.append(1) or real(x))
+    experience = Experience(2, 1, capacity=50)
+    experience.extend(np.ones((800, 2)), np.ones((800, 1)), np.ones((800, 2)))
+    experience.thin()
+    assert len(experience) == 50 and len(passes) < 20
 
 
 def test_too_many_joints_are_refused():
