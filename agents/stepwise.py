@@ -131,6 +131,8 @@ class StepwiseAgent(Agent):
             return np.array(actions) if count else actions
         actions = np.asarray(actions).reshape((*count, *space.shape))
         actions = np.where(np.isnan(actions), 0, actions)
+        if actions.dtype.kind == "f" != space.dtype.kind:
+            actions = actions.round()
         return np.minimum(np.maximum(actions, space.low), space.high).astype(space.dtype)
 
     def _flatten(self, observation: Any) -> Array:

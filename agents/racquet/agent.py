@@ -52,6 +52,8 @@ class CycleAgent(BatchAgent):
         self.task = task = world.task
         if not set(_ENTRIES[:2]) <= set(task.observation) or self._bounds.shape != (1,):
             raise ValueError("A racquet needs one action, and to observe its phase and its height.")
+        if self._bounds.low[0] != -self._bounds.high[0]:
+            raise ValueError(f"A racquet's action must be centred on 0, unlike {self._bounds}.")
         self._columns = [task.observation.index(e) for e in _ENTRIES if e in task.observation]
         self._sees = len(self._columns) == len(_ENTRIES) and settings.method == "bounce"
         self._period = task.dt * task.cycle_steps

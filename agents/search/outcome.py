@@ -15,6 +15,7 @@ from motorlearn.arrays import Array, Indices
 from motorlearn.options import check_count
 
 MOST_BINS = 10**6
+MOST_INPUTS = 32
 _LEAST_VARIANCE = 0.05  # of a trial, so that a stray estimate of 0 or 1 cannot take all the weight
 
 
@@ -26,6 +27,10 @@ class OutcomeModel(Estimator):
     def _fit(self, X: Array, Y: Array, weights: Array) -> None:
         if Y.shape[1] != 1:
             raise ValueError(f"y must hold one outcome a trial, not {Y.shape[1]}.")
+        if X.shape[1] > MOST_INPUTS:
+            raise ValueError(
+                f"An outcome model takes at most {MOST_INPUTS} inputs, not {X.shape[1]:,}."
+            )
         self._trials = np.column_stack([X, Y, weights])
         self.x_scaling_ = Scaling.of(X)
         self.y_scaling_ = Scaling(np.zeros(1), np.ones(1), np.ones(1))
@@ -160,8 +165,8 @@ class SmoothedBins(OutcomeModel):
         varying = max(int(np.count_nonzero(spans)), 1)
         bins = max(round((len(Z) / 25) ** (1 / varying)), 2) if self.bins is None else self.bins
         bins = check_count("bins", bins, 1)
-        if bins**varying > MOST_BINS or Z.shape[1] > 32:
-            raise ValueError(f"{bins} bins for each of {Z.shape[1]} inputs are too many to hold.")
+        if bins**varying > MOST_BINS:
+            raise ValueError(f"{bins} bins for each of {varying} inputs are too many to hold.")
         shape = np.where(spans > 0, bins, 1)
         self._low, self._width = Z.min(axis=0), np.where(spans > 0, spans, 1.0) / shape
         self._rates = np.zeros(shape)

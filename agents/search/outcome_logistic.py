@@ -56,21 +56,23 @@ class LogisticHyperBF(OutcomeModel):
         check_successes(outcomes)
         most, size = check_count("centers", self.centers, 1, 1000), Z.shape[1]
         full = check_choice("metric", self.metric, ("diagonal", "full")) == "full"
-        above = np.nonzero(np.triu(np.full((size, size), full), 1))
+        varying = np.flatnonzero(Z.any(axis=0))
+        above = tuple(varying[ends] for ends in np.triu_indices(len(varying) * full, 1))
         # Rare outcomes are those that most need a centre.
         rare = np.flatnonzero((outcomes > 0.5) == (outcomes.mean() < 0.5))
         pool = Z[np.union1d(sample(len(Z), 2 * most), rare[sample(len(rare), most)])]
         rows = sample(len(Z), _SEARCH_ROWS)
         searched = Z[rows], outcomes[rows], weights[rows]
         learned = check_choice("link", self.link, ("learned", "logistic")) == "learned"
-        varying, guess = np.flatnonzero(Z.any(axis=0)), np.zeros(len(rows))
+        guess = np.zeros(len(rows))
 
         def prior(offsets: Array) -> tuple[list[Features], float]:
             """From the log amplitudes, link and diagonal of W, then its shear, all centred at 0."""
             straight = min(float(np.exp(1.5 + 1.5 * offsets[2])), 25.0) if learned else 0.0
             joint, alone = np.exp(offsets[:2] * [1.5, 1.0]) * _stretch(straight)
-            diagonal, metric = np.exp(offsets[3 : 3 + size]), np.eye(size)
-            metric[above] = offsets[3 + size :]
+            diagonal, metric = np.ones(size), np.eye(size)
+            logs, metric[above] = np.split(offsets[3:], [len(varying)])
+            diagonal[varying] = np.exp(logs)
             metric *= diagonal[:, None] / np.sqrt(max(len(varying), 1))
             kinds = [(metric, most, joint)]
             if len(varying) > 1:
@@ -87,7 +89,7 @@ class LogisticHyperBF(OutcomeModel):
             guess = logits / _stretch(straight)
             return float(0.5 * offsets @ offsets - fit.log_evidence)
 
-        count = 3 + size + len(above[0])
+        count = 3 + len(varying) + len(above[0])
         simplex = np.vstack([np.zeros(count), 0.7 * np.eye(count)])
         options = {"initial_simplex": simplex, "xatol": 0.2, "fatol": 0.1, "maxfev": 20 * count}
         best = minimize(cost, simplex[0], method="Nelder-Mead", options=options).x.clip(-4, 4)

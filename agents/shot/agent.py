@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from motorlearn.agents.models.estimator import Scaling
+from motorlearn.agents.models.scaling import Scaling
 from motorlearn.agents.search.box import even_points, maximise, with_contexts
 from motorlearn.agents.search.outcome import (
     ExpectedReward,
@@ -16,7 +16,7 @@ from motorlearn.agents.search.outcome import (
     WeightedSuccess,
 )
 from motorlearn.agents.search.outcome_logistic import LogisticHyperBF
-from motorlearn.agents.shot.aim import MOST_INPUTS, AimModel, Shots
+from motorlearn.agents.shot.aim import AimModel, Shots
 from motorlearn.agents.shot.base import BoxAgent
 from motorlearn.agents.stepwise import Transition
 from motorlearn.agents.world import Env, World
@@ -24,6 +24,7 @@ from motorlearn.arrays import Array, Data
 from motorlearn.options import check_choice, check_flag
 
 _CANDIDATES = 160
+_RECENT = 2000  # shots, among which good ones are sought
 _RIVAL_FROM = 30  # shots, after which the outcome model's forecasts compete with the aiming model's
 _SCOUTING_FROM = 100  # and after which it chooses one shot in ten
 _LEAD = 5.0  # the log Bayes factor at which it takes over
@@ -71,7 +72,7 @@ class ShotAgent(BoxAgent):
         self._count = 0
         self._seeks_success = self._binary or settings.objective == "success"
         self._aim: AimModel | None = None
-        self._contexts: Scaling | None = None  # as the aiming model sees them
+        self._aims = settings.aim  # until the inputs prove too many
         self._model: OutcomeModel | None = None
         self._fitted = 0  # the shots behind that model
         self._evidence = 0.0  # the log Bayes factor for it, against the aiming model
@@ -100,7 +101,7 @@ class ShotAgent(BoxAgent):
             return self._to_action(self._scheduled(observation))
         scouting = self._count >= _SCOUTING_FROM and self._count % 10 == 0
         if self._aim is not None and not (self._model and (scouting or self._evidence > _LEAD)):
-            rows = self._for_aim(with_contexts(self._candidates()[None], observation[None]))
+            rows = with_contexts(self._candidates()[None], observation[None])
             rows[::2, : self.size] = self._aim.onto_ridges(rows[::2], self.rng)
             return self._to_action(rows[self._aim.information(rows).argmax(), : self.size])
         if self._model is None:
@@ -128,6 +129,8 @@ class ShotAgent(BoxAgent):
     def _good_points(self) -> Array:
         """Where the latest good shots were aimed."""
         table = self._table[: self._count]
+        if not self._binary or table[-_RECENT:, -1].any():
+            table = table[-_RECENT:]
         good = table[:, -1] > 0 if self._seeks_success else np.zeros(len(table), dtype=bool)
         if not self._binary:
             good |= table[:, -2] >= np.quantile(table[:, -2], 0.7)
@@ -154,36 +157,30 @@ class ShotAgent(BoxAgent):
         self._table[self._count] = row
         self._count += 1
         self._judge(np.array([row[:-2]]), bool(success))
-        if self.settings.aim and self._seeks_success:
+        if self._aims and self._seeks_success:
             self._update_aim()
         self._update_model()
 
     def _judge(self, row: Array, hit: bool) -> None:
         """Compare the two models' forecasts of a shot that neither has seen."""
         if self._aim is not None and self._model is not None:
-            chances = np.clip([self._model.predict(row), self._aim_chances(row)], 0.02, 0.98)
+            chances = np.clip([self._model.predict(row), self._aim.predict(row)], 0.02, 0.98)
             scores = np.log(chances if hit else 1 - chances)
             # A bounded deficit lets a model that began badly take over once it is the better.
             self._evidence = max(self._evidence + float(scores[0, 0] - scores[1, 0]), -2 * _LEAD)
 
     def _update_aim(self) -> None:
         table = self._table[: self._count]
-        contexts, scaling = table[:, self.size : -2], self._contexts
-        if self._aim is None or scaling is None:
-            if not (table[:, -1].any() if self._binary else self._count >= 3 * self.size):
-                return
-        elif scaling.wakes(contexts[-1:]) or np.abs(scaling.apply(contexts[-1])).max() > 6:
-            self._aim = None  # Its scale for the context has proved wrong.
-        if self._aim is None:
-            self._contexts = Scaling.of(contexts)
-            if self.size + np.count_nonzero(self._contexts.gain) > MOST_INPUTS:
-                return
-        distances = None if self._binary else -table[:, -2]
-        shots = Shots(self._for_aim(table[:, :-2]), table[:, -1], distances)
+        shots = Shots(table[:, :-2], table[:, -1], None if self._binary else -table[:, -2])
         # A copy takes the update, so that an interrupted one leaves nothing half done.
-        aim = copy.copy(self._aim) or AimModel.prior(shots, self.size, self.rng)
-        aim.update(shots, self.rng)
-        self._aim = aim
+        aim = copy.copy(self._aim)
+        if aim is None or not aim.suits(shots.inputs[-1:]):
+            if not (shots.hits.any() if self._binary else self._count >= 3 * self.size):
+                return
+            aim = AimModel.prior(shots, self.size, self.rng)
+        if aim is not None:
+            aim.update(shots, self.rng)
+        self._aim, self._aims = aim, aim is not None
 
     def _update_model(self) -> None:
         """Refit as the shots grow by a share, which costs a constant for each."""
@@ -209,19 +206,10 @@ class ShotAgent(BoxAgent):
                 return WeightedSuccess(self.name)
         return SmoothedBins()
 
-    def _for_aim(self, rows: Array) -> Array:
-        assert self._contexts is not None
-        contexts = self._contexts.apply(rows[:, self.size :])[:, self._contexts.gain > 0]
-        return np.hstack([rows[:, : self.size], contexts / 4])
-
-    def _aim_chances(self, rows: Array) -> Array:
-        assert self._aim is not None
-        return self._aim.predict(self._for_aim(rows))
-
     def _score(self) -> Callable[[Array], Array] | None:
         """The prediction of whichever model leads."""
         if self._aim is not None and self._evidence <= _LEAD:
-            return self._aim_chances
+            return self._aim.predict
         return None if self._model is None else self._model.predict
 
     def _best_points(self, contexts: Array) -> Array:
@@ -237,12 +225,14 @@ class ShotAgent(BoxAgent):
         return maximise(score, starts, contexts)
 
     def to_data(self) -> Data:
+        aim = self._aim and dataclasses.asdict(self._aim)
+        contexts = aim and aim.pop("contexts")._asdict()
         return {
             **super().to_data(),
             "shots": self._table[: self._count],
             "seeks_success": self._seeks_success,
-            "aim": self._aim and dataclasses.asdict(self._aim),
-            "contexts": self._contexts and self._contexts._asdict(),
+            "aim": aim,
+            "contexts": contexts,
             "model": self._model and self._model.to_data(),
             "fitted": self._fitted,
             "evidence": self._evidence,
@@ -252,7 +242,6 @@ class ShotAgent(BoxAgent):
         super().restore(data)
         self._count, self._table = len(data["shots"]), np.vstack([data["shots"], self._table])
         self._seeks_success, self._evidence = data["seeks_success"], data["evidence"]
-        self._aim = data["aim"] and AimModel(**data["aim"])
-        self._contexts = data["contexts"] and Scaling(**data["contexts"])
+        self._aim = data["aim"] and AimModel(**data["aim"], contexts=Scaling(**data["contexts"]))
         self._model = data["model"] and self._new_model().from_data(data["model"])
         self._fitted = data["fitted"]

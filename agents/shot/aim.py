@@ -16,11 +16,12 @@ from typing import NamedTuple, Self, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from motorlearn.agents.models.scaling import Scaling
 from motorlearn.arrays import Array
 
 Singles: TypeAlias = NDArray[np.float32]
 
-MOST_INPUTS = 8
+_MOST_INPUTS = 8  # actions and varying entries of the context
 PARTICLES = 768
 _FEW = 192  # enough for a mean
 _ROWS = 128  # at a time, so that the arrays of (particles, rows) stay in the cache
@@ -37,7 +38,7 @@ _SLIP = 1e-3  # the chance of an outcome that the model cannot explain
 class Shots(NamedTuple):
     """Trials, one a row."""
 
-    inputs: Array  # the action, then the context, each spanning about [−1, 1]
+    inputs: Array  # the action, within [−1, 1], then the context in its own units
     hits: Array  # 1 or 0
     distances: Array | None  # from the target, if they are measured
 
@@ -55,7 +56,8 @@ class AimModel:
     """
 
     actions: int  # how many of the inputs are actions
-    anchor: Array  # the inputs of the best early shot, about which f is expanded
+    contexts: Scaling  # as the shots before the prior showed it
+    anchor: Array  # the scaled inputs of the best early shot, about which f is expanded
     unit: float | None  # the typical distance of early shots, if distances are measured
     particles: Array
     log_weights: Array
@@ -63,16 +65,29 @@ class AimModel:
     seen: int = 0
 
     @classmethod
-    def prior(cls, shots: Shots, actions: int, rng: np.random.Generator) -> Self:
-        """The model before it has seen ``shots``, which hold a hit or else distances."""
-        size, distances = shots.inputs.shape[1], shots.distances
+    def prior(cls, shots: Shots, actions: int, rng: np.random.Generator) -> Self | None:
+        """The model before it has seen ``shots``, which hold a hit or else distances.
+
+        There is none for more than eight inputs.
+        """
+        contexts, distances = Scaling.of(shots.inputs[:, actions:]), shots.distances
         best = shots.hits.argmax() if distances is None else distances.argmin()
+        [anchor] = _scaled(shots.inputs[[best]], actions, contexts)
+        if (size := len(anchor)) > _MOST_INPUTS:
+            return None
         unit = None if distances is None else float(np.median(distances)) or 1.0
         terms = (size + 1) * (size + 2) // 2
         particles = rng.normal(size=(PARTICLES, terms + actions + 2 + (size + 1) * bool(unit)))
         particles[:, 1:terms] /= np.sqrt(rng.chisquare(_FREEDOM, (PARTICLES, 1)) / _FREEDOM)
         zeros = np.zeros(PARTICLES)
-        return cls(actions, shots.inputs[best].copy(), unit, particles, zeros, zeros.copy())
+        return cls(actions, contexts, anchor, unit, particles, zeros, zeros.copy())
+
+    def suits(self, inputs: Array) -> bool:
+        """Whether the contexts of these rows are within the scale that the prior took."""
+        contexts = inputs[:, self.actions :]
+        return (
+            not self.contexts.wakes(contexts) and np.abs(self.contexts.apply(contexts)).max() <= 6
+        )
 
     @property
     def weights(self) -> Array:
@@ -188,11 +203,15 @@ class AimModel:
         density: Array = -0.5 * (squares[:, 0] + shape + squares[:, terms:].sum(axis=1))
         return density
 
+    def _factors(self, inputs: Array) -> Array:
+        """1, then each scaled input's offset from the anchor, (1 + inputs, rows)."""
+        offsets = _scaled(inputs, self.actions, self.contexts) - self.anchor
+        return np.vstack([np.ones(len(inputs)), offsets.clip(-1e3, 1e3).T])
+
     def _basis(self, inputs: Array) -> Singles:
         """f's terms, then their derivatives by each action, (1 + actions, terms, rows)."""
-        size = len(self.anchor)
-        factors = np.vstack([np.ones(len(inputs)), (inputs - self.anchor).clip(-1e3, 1e3).T])
-        i, j = np.nonzero(np.tri(size + 1).T)
+        factors = self._factors(inputs)
+        i, j = np.nonzero(np.tri(len(factors)).T)
         scales = np.where(i == 0, _SLOPE, np.where(i == j, _CURVATURE, _CROSS))
         scales[0] = _MEASURED_OFFSET if self.unit else _OFFSET
         by = np.arange(1, self.actions + 1)[:, None, None]
@@ -211,7 +230,7 @@ class AimModel:
 
     def _windows(self, particles: Array, inputs: Array) -> Singles:
         """How many windows make up the unit of distance: about e², before any shot is seen."""
-        linear = np.vstack([np.ones(len(inputs)), (inputs - self.anchor).T])
+        linear = self._factors(inputs)
         logs = np.asarray(2 - particles[:, -len(linear) :] @ linear, dtype=np.float32)
         windows: Singles = np.exp(logs.clip(-10, 10))
         return windows
@@ -237,6 +256,12 @@ class AimModel:
             chances += (shots.hits - 1 + _SLIP).astype(np.float32)
             total += np.log(np.abs(chances) * density + 1e-30).sum(axis=1)
         return total
+
+
+def _scaled(inputs: Array, actions: int, contexts: Scaling) -> Array:
+    """The actions, then those entries of the context that vary, each spanning about [−1, 1]."""
+    varying = contexts.apply(inputs[:, actions:])[:, contexts.gain > 0]
+    return np.hstack([inputs[:, :actions], varying / 4])
 
 
 def _within_window(error: Singles, sharpness: Singles) -> Singles:

@@ -8,11 +8,10 @@ from gymnasium.spaces import flatdim
 
 from motorlearn.agents.batch import BatchAgent
 from motorlearn.agents.models.features import chunks
+from motorlearn.agents.search.outcome import MOST_INPUTS
 from motorlearn.agents.world import Env, World
 from motorlearn.arrays import Array
 from motorlearn.task import ShotTask
-
-MOST_ENTRIES = 32  # of an action and its context together
 
 
 class BoxAgent(BatchAgent):
@@ -23,9 +22,9 @@ class BoxAgent(BatchAgent):
         assert isinstance(world.task, ShotTask)
         self._binary = world.task.binary
         self.size, self._context_size = flatdim(self._bounds), flatdim(world.observation_space)
-        if self.size + self._context_size > MOST_ENTRIES:
+        if self.size + self._context_size > MOST_INPUTS:
             raise ValueError(
-                f"The {name} agent takes at most {MOST_ENTRIES} numbers in an action and an "
+                f"The {name} agent takes at most {MOST_INPUTS} numbers in an action and an "
                 f"observation together, not {self.size + self._context_size:,}."
             )
         low, high = np.array([self._bounds.low.ravel(), self._bounds.high.ravel()], float) / 2

@@ -5,9 +5,9 @@ from hypothesis import strategies as st
 from scipy.special import expit, ndtr
 from sklearn.linear_model import LogisticRegression
 
+from motorlearn import ExpectedReward, LogisticHyperBF, SmoothedBins, WeightedSuccess
 from motorlearn.agents.archive import read_archive, write_archive
-from motorlearn.agents.search.outcome import ExpectedReward, SmoothedBins, WeightedSuccess
-from motorlearn.agents.search.outcome_logistic import LogisticHyperBF, _link, _link_slope
+from motorlearn.agents.search.outcome_logistic import _link, _link_slope
 from motorlearn.agents.shot.aim import AimModel, Shots
 from motorlearn.scripts.benchmarks.skills_problems import example_error, example_trials
 
@@ -62,7 +62,7 @@ def test_derivatives_units_and_storage(make, tmp_path):
     model, queries, step = make().fit(X, y), X[:20] * 0.9, np.array([1e-6, 0])
     slopes = (model.predict(queries + step) - model.predict(queries - step)) / 2e-6
     assert model.jacobian(queries)[:, 0] == pytest.approx(slopes, abs=1e-4)
-    rescaled = make().fit(X * [1e6, 1] + [0, 1e4], y).predict(queries * [1e6, 1] + [0, 1e4])
+    rescaled = make().fit(X * [1e6, 1] + [0, 1e8], y).predict(queries * [1e6, 1] + [0, 1e8])
     assert rescaled == pytest.approx(model.predict(queries), abs=1e-4)
 
     write_archive(tmp_path / "model.npz", "model", model.to_data())
@@ -74,6 +74,39 @@ def test_derivatives_units_and_storage(make, tmp_path):
     assert loaded.partial_fit(more, outcomes).predict(queries) == pytest.approx(
         whole.predict(queries)
     )
+
+
+@pytest.mark.parametrize("make", ALL)
+def test_constant_columns_and_outcomes(make):
+    X, y = example_trials(80, 0)
+    plain = make().fit(X, y).predict(X)
+    for column in (np.full(80, 7.0), np.tile([0.3, 0.1 + 0.2], 40)):
+        wider = np.column_stack([X, column])
+        assert make().fit(wider, y).predict(wider) == pytest.approx(plain, abs=1e-4)
+    assert make().fit(X, np.full(80, 0.25)).predict(X) == pytest.approx(0.25, abs=0.02)
+
+
+@pytest.mark.parametrize("regressor", ["hyperbf", "lwr"])
+def test_expected_reward_averages_repeats_in_any_unit(regressor):
+    X, y = [[0], [0], [0], [1], [2]], np.array([0.9, 1, 1.1, 2, 3])
+    near, far = ExpectedReward(regressor).fit(X, y).predict([[0], [1e9]])
+    assert near == pytest.approx(1, abs=0.1) and np.isfinite(far) and far != 0
+    assert ExpectedReward(regressor).fit(X, 1e6 * y).predict([[0]]) == pytest.approx(1e6 * near)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [LogisticHyperBF(10**6), WeightedSuccess(iterations=10**6), SmoothedBins(10**4)],
+    ids=repr,
+)
+def test_absurd_sizes_are_refused(model):
+    with pytest.raises(ValueError, match=r"whole number from|too many"):
+        model.fit(*example_trials(20, 0))
+
+
+def test_too_many_inputs_are_refused():
+    with pytest.raises(ValueError, match="at most 32 inputs, not 500"):
+        LogisticHyperBF().fit(np.eye(4, 500), [0, 1, 0, 1])
 
 
 @settings(max_examples=12, derandomize=True, deadline=None)

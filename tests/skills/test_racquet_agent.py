@@ -45,6 +45,40 @@ def test_seeing_the_ball_beats_any_blind_profile():
     assert score(trained(1000)) > 14.8
 
 
+def test_every_stored_hit_happened_in_its_own_trial():
+    env, seen = gym.make(RACQUET), []
+
+    class Watching(gym.Wrapper):
+        def step(self, action):
+            *rest, info = self.env.step(action)
+            if np.isfinite(info.get("hit_phase", np.nan)):
+                seen.append([agent.trials, info["hit_phase"], action[0] * agent.task.speed_limit])
+            return *rest, info
+
+    agent = motorlearn.make_agent("hyperbf", Watching(env), 0)
+    hits = agent.learn(600).hits
+    assert agent.trials > 1
+    assert np.column_stack([hits.trial, hits.time % 1, hits.velocity]) == pytest.approx(
+        np.array(seen)
+    )
+
+
+@pytest.mark.parametrize("rebound", [1e300, np.nan])
+def test_a_wild_model_still_gives_legal_actions(rebound):
+    agent = motorlearn.make_agent("hyperbf", RACQUET, 0)
+    agent.bounce = Bounce(-4.9, rebound, rebound, 1.9)
+    actions = agent.predict(np.random.default_rng(0).uniform(0, 1, (50, 4)))[0]
+    assert (np.abs(actions) <= 1).all()
+
+
+def test_actions_that_are_not_velocities_are_never_taken_for_them():
+    shifted = gym.wrappers.RescaleAction(gym.make(RACQUET), np.float32(2), np.float32(10))
+    assert motorlearn.make_agent("hyperbf", shifted).world.kind == "general"
+    shifted.task = shifted.unwrapped.task
+    with pytest.raises(ValueError, match="centred on 0"):
+        motorlearn.make_agent("hyperbf", shifted)
+
+
 def test_planning_with_the_true_numbers_matches_the_environment():
     env = gym.make(RACQUET, observe_ball=False)
     task, profile = env.unwrapped.task, np.linspace(1.2, -0.7, 20, dtype=np.float32) * 1.0

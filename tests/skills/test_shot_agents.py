@@ -72,6 +72,30 @@ def test_any_reward_is_maximised_within_the_bounds(name, steps):
     assert np.linalg.norm(agent.predict(0)[0] - [4, 8]) < (2 if name == "automaton" else 1)
 
 
+@pytest.mark.parametrize("name", ["hyperbf", "automaton", "srv", "annealing"])
+def test_an_entry_with_equal_bounds_is_held_fixed(name):
+    env = Target(bowl, binary=False, high=np.float32([10, 2]))
+    agent = motorlearn.make_agent(name, env, seed=0).learn(25)
+    assert {action[1] for action in [*env.played, agent.predict(0)[0]]} == {2}
+    assert np.ptp(env.played) > 0
+
+
+def test_whole_actions_are_rounded_and_not_cut_down():
+    env = Target(lambda action, rng: -((action - [3.8, 7.8]) ** 2).sum(), binary=False)
+    env.action_space = gym.spaces.Box(2, 10, (2,), np.int64)
+    assert motorlearn.make_agent("hyperbf", env, seed=0).learn(30).predict(0)[0].tolist() == [4, 8]
+
+
+def test_shots_are_kept_as_played_even_if_a_reward_is_not_finite():
+    env = Target(lambda action, rng: action.sum() if len(env.played) < 9 else np.nan, binary=False)
+    agent = motorlearn.make_agent("hyperbf", env, seed=0)
+    with pytest.raises(ValueError, match="reward nan"):
+        agent.learn(20)
+    actions, _, rewards = agent.shots
+    assert actions == pytest.approx(np.array(env.played[:8]))
+    assert rewards == pytest.approx(actions.sum(axis=1))
+
+
 def test_the_thesis_schedule_tries_every_sixth_action_at_random():
     env = Target(bowl, binary=False)
     motorlearn.make_agent("hyperbf", env, seed=0, exploration="thesis").learn(160)
@@ -147,6 +171,14 @@ def test_mistakes_are_named():
         basketball("hyperbf", 0, 0, {"exploration": "thesys"})
     with pytest.raises(ValueError, match="lower bins"):
         basketball("automaton", 0, 0, {"bins": 5000})
+    with pytest.raises(ValueError, match="repeats must be"):
+        basketball("annealing", 0, 0, {"repeats": 10**9})
+    camera = Target(bowl, False)
+    camera.observation_space = gym.spaces.Box(0, 1, (84, 84))
+    with pytest.raises(ValueError, match="at most 32 numbers"):
+        motorlearn.make_agent("hyperbf", camera)
+    with pytest.raises(ValueError, match="a wrapper that changes it"):
+        motorlearn.make_agent("srv", gym.wrappers.TransformReward(gym.make(BASKETBALL), abs))
     with pytest.raises(ValueError, match="bounded Box"):
         motorlearn.make_agent("srv", Target(bowl, False, high=np.inf))
     with pytest.raises(ValueError, match="rewards are 1 or 0"):
