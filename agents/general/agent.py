@@ -29,7 +29,8 @@ class GeneralSettings:
         regressor: A regressor, or its name, to use in place of the agent's own.
         horizon: The steps that a plan looks ahead.
         discount: The weight of each further step's reward.
-        exploration: The action noise at first, as a share of the range. It fades with the steps.
+        exploration: The action noise at first, as a share of half the range, or the chance of a
+            random discrete action. It fades with the steps.
         capacity: The most transitions that it keeps.
     """
 

@@ -13,6 +13,7 @@ from scipy.special import expit
 
 from motorlearn.agents.general.layout import spread
 from motorlearn.agents.general.model import WorldModel
+from motorlearn.agents.general.recovery import Recovery
 from motorlearn.agents.planning.dynamics import encode
 from motorlearn.arrays import Array
 from motorlearn.objective import Steps
@@ -20,6 +21,8 @@ from motorlearn.objective import Steps
 _NUDGE = 1e-3  # of an entry's spread, in finite differences
 _MOST_CROSSED = 16  # A cost that reads more entries than this gets a diagonal Hessian.
 _CAUTION = 1e-3  # of the loss from a failure, for a step that strays one deviation
+_MARGIN = 2.0  # in log odds from the brink, beyond which rewards outweigh any failure
+_MOST_CAUTION = 0.1  # of what the state adds to a reward, so that the reward still sets the aim
 
 
 @dataclass(frozen=True)
@@ -33,12 +36,15 @@ class Regret:
             where it gets to, when only feedback could keep it there.
         visited: If given, states far from these are hoped to pay more than the model says. Else a
             reward that it wrongly thinks poor would never be found out.
+        recovery: If given, the last step also pays for the way back from where it ends. That has
+            no derivatives.
     """
 
     model: WorldModel
     discount: float
     tail: str = "stay"
     visited: Array | None = None
+    recovery: Recovery | None = None
 
     @property
     def loss(self) -> float:
@@ -46,8 +52,19 @@ class Regret:
         summary = self.model.summary
         return float(summary.best * self._steps_after(summary.centre[None])[0] - summary.ending)
 
+    @property
+    def caution(self) -> float:
+        """What it costs a step to stray: failures yet to be met lie far from the start."""
+        if self.model.hazard is None:
+            return 0.0
+        most = _MOST_CAUTION * self.model.summary.stakes or np.inf
+        return min(_CAUTION * max(self.loss, 0.0), most)
+
     def values(self, steps: Steps) -> Array:
         costs, weights, _ = self._weighted(steps)
+        if self.recovery:
+            ends = self.model.held(steps.next_state[costs.shape[1] - 1 :: costs.shape[1]])
+            costs[:, -1] += self.caution * self.recovery.strays(ends)
         return _unless_diverged(costs * weights, steps)
 
     def last_step(self, steps: Steps) -> int:
@@ -82,6 +99,16 @@ class Regret:
     def _discount(self) -> float:
         return 1.0 if self.model.deadline and self.tail == "nothing" else self.discount
 
+    def _firmed(self, odds: Array, brink: float) -> Array:
+        """Log odds that fall from the ``brink`` the faster, the more a failure outweighs rewards.
+
+        A fit to a few failures leaves a slight risk everywhere. Times a large loss, that would
+        keep the agent from rewards that are safe, and so from ever finding that they are.
+        """
+        stakes = self.model.summary.stakes
+        excess = self.loss / stakes if stakes else 0.0
+        return odds + max(np.log(max(excess, 1.0)) / _MARGIN - 1, 0.0) * np.minimum(odds - brink, 0)
+
     def _stay(self, hazards: Array) -> Array:
         """How many times a step counts if it is repeated until it terminates."""
         return 1 / (1 - self._discount * (1 - hazards))
@@ -103,12 +130,12 @@ class Regret:
             far = _gaps(model, after, self.visited) ** 4
             costs -= (summary.ceilings[0] - summary.best) * far / (1 + far)
         if model.hazard:
-            hazards = expit(model.log_odds(after, rewards))
-            if (loss := self.loss) > 0:  # Failures that it has yet to meet lie far from the start.
+            hazards = expit(self._firmed(model.log_odds(after, rewards), model.hazard.brink))
+            if caution := self.caution:
                 home, scale = model.hazard.mean[:-1], model.hazard.scale[:-1]
                 strayed = (((model.layout.features(after) - home) / scale) ** 2).mean(axis=1)
                 effort = (controls**2).sum(axis=1) if model.controls.choices is None else 0.0
-                costs += _CAUTION * loss * (np.log1p(strayed) + effort)
+                costs += caution * (np.log1p(strayed) + effort)
         if model.deadline:
             hazards[model.deadline.steps_left(after) <= 0] = 1.0
         if len(ending := np.flatnonzero(hazards)):

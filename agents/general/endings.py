@@ -52,6 +52,7 @@ class Hazard(NamedTuple):
     quadratic: Array
     linear: Array
     intercept: float
+    brink: float = 0.0  # the log odds at which steps have typically terminated, if below even
 
     @classmethod
     def fit(cls, inputs: Array, terminated: Mask, mean: Array) -> Self:
@@ -77,7 +78,8 @@ class Hazard(NamedTuple):
             relevance = relevance.clip(0.05, 3.0)
         quadratic = np.zeros((size, size))
         quadratic[left, right] = weights[1 + size :]
-        return cls(mean, scale, quadratic, weights[1 : 1 + size], float(weights[0]))
+        brink = min(float(np.median(terms[terminated] @ weights)), 0.0)
+        return cls(mean, scale, quadratic, weights[1 : 1 + size], float(weights[0]), brink)
 
     def log_odds(self, inputs: Array) -> Array:
         Z = (inputs - self.mean) / self.scale

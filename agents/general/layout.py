@@ -129,6 +129,11 @@ class Layout:
             angles += TURN * np.round((near[..., : self.angles] - angles) / TURN)
         return states
 
+    def mean(self, observations: Array) -> Array:
+        """The mean state of some observations, whose angles may lie either side of ±π."""
+        mean: Array = self.states(observations, self.states(observations[:1])).mean(axis=0)
+        return mean
+
     def observations(self, states: Array) -> Array:
         """The inverse of ``states``."""
         result = np.empty((len(states), len(self.middle)))

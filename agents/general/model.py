@@ -34,7 +34,10 @@ class Summary:
         ceilings: The most that the learned reward and the learned bonus may promise.
         ending: What terminating has paid, over and above the reward of an ordinary step.
         one_step: Whether every step has terminated its episode.
+        constant: Whether the learned reward, and the learned bonus, have always been the same.
         flat: Whether nothing seen so far makes one state better than another.
+        stakes: How much of a step's reward typically hangs on the state; 0 if next to none.
+        haven: The best place known to stay in, once an episode has terminated early.
     """
 
     centre: Array
@@ -45,7 +48,10 @@ class Summary:
     ceilings: Array
     ending: float
     one_step: bool
+    constant: tuple[bool, ...] = (False, False)
     flat: bool = False
+    stakes: float = 0.0
+    haven: Array | None = None
 
 
 class WorldModel:
@@ -98,12 +104,14 @@ class WorldModel:
         if self._given is not None:
             observations = self.layout.observations
             return self.given(observations(states), controls, observations(after))
+        if self.summary.constant[0]:
+            return np.full(len(states), self.summary.ceilings[0])
         inputs = np.hstack([self.layout.features(states), controls])
         return self.reward.regressor.predict(inputs).clip(max=float(self.summary.ceilings[0]))
 
     def bonuses(self, after: Array) -> Array:
-        if not self.has_bonus:
-            return np.zeros(len(after))
+        if not self.has_bonus or self.summary.constant[1]:
+            return np.full(len(after), self.summary.ceilings[1])
         bonuses = self.bonus.regressor.predict(self.layout.features(after))
         return bonuses.clip(max=float(self.summary.ceilings[1]))
 
@@ -132,25 +140,38 @@ class WorldModel:
         centre, scale = seen.mean(axis=0), spread(seen)
         bounds = self._bounds(seen, centre, scale)
         self.deadline = Deadline.find(after, changes, ended, bounds)
-        early = ended & (self.deadline.steps_left(after) > 0 if self.deadline else True)
-        self.hazard, ending = None, 0.0
         best = 0.0 if ended.all() else float(rewards[~ended].max())
-        if early.any() and not ended.all():
-            home = self._omens(layout.states(starts), np.full(len(starts), rewards.mean()))
-            omens, counted = self._omens(after, rewards), early | ~ended
-            self.hazard = Hazard.fit(omens[counted], early[counted], home.mean(axis=0))
-            ending = float(rewards[early].mean()) - best
+        early = self._fit_hazard(after, rewards, ended, starts)
+        ending = float(rewards[early].mean()) - best if self.hazard else 0.0
         moving = np.ptp(changes, axis=0) > 1e-5 * scale
-        ceilings = np.zeros(2) if self._given else self._fit_rewards(rows, states, after)
+        paid = [np.zeros(1)] * 2 if self._given else self._fit_rewards(rows, states, after)
+        # A fit may promise more than has been seen, but less so once the best has become usual.
+        ceilings = np.array([2 * each.max() - np.median(each) for each in paid])
+        constant = tuple(not np.ptp(each) for each in paid)
         self.summary = Summary(
-            centre, scale, bounds, moving, best, ceilings, ending, one_step=bool(ended.all())
+            centre, scale, bounds, moving, best, ceilings, ending, bool(ended.all()), constant
         )
         self.fitted = True
-        if not ended.any() and self._is_flat(states, rows.controls, after):
-            self.summary = dataclasses.replace(self.summary, flat=True)
 
-    def _fit_rewards(self, rows: Rows, states: Array, after: Array) -> Array:
-        """Fit the reward and the bonus, and return their ceilings."""
+        stakes, haven = self._stakes(states[~ended], rows.controls[~ended], after[~ended]), None
+        if self.hazard:
+            well_paid = ~ended & (rewards >= np.quantile(rewards[~ended], 0.95))
+            haven = layout.mean(rows.before[well_paid] if stakes else starts)
+        flat = not (stakes or ended.any())
+        self.summary = dataclasses.replace(self.summary, flat=flat, stakes=stakes, haven=haven)
+
+    def _fit_hazard(self, after: Array, rewards: Array, ended: Mask, starts: Array) -> Mask:
+        """Fit the hazard, and return which steps terminated before any deadline."""
+        early: Mask = ended & (self.deadline.steps_left(after) > 0 if self.deadline else True)
+        self.hazard = None
+        if early.any() and not ended.all():
+            home = self._omens(self.layout.states(starts), np.full(len(starts), rewards.mean()))
+            omens, counted = self._omens(after, rewards), early | ~ended
+            self.hazard = Hazard.fit(omens[counted], early[counted], home.mean(axis=0))
+        return early
+
+    def _fit_rewards(self, rows: Rows, states: Array, after: Array) -> list[Array]:
+        """Fit the reward and the bonus, and return the values that each was fitted to."""
         ended, extra = rows.terminated, np.zeros(1)
         ordinary = ended if ended.all() else ~ended
         inputs = np.hstack([self.layout.features(states), rows.controls])
@@ -159,21 +180,21 @@ class WorldModel:
         if self.has_bonus:
             extra = rows.rewards[ended] - self.reward.regressor.predict(inputs[ended])
             self.bonus.regressor.fit(self.layout.features(after[ended]), extra)
-        # A fit may promise more than has been seen, but less so once the best has become usual.
-        paid = (rows.rewards[ordinary], extra)
-        return np.array([2 * seen.max() - np.median(seen) for seen in paid])
+        return [rows.rewards[ordinary], extra]
 
-    def _is_flat(self, states: Array, controls: Array, after: Array) -> bool:
-        """Whether these controls would have earned the same in other states."""
+    def _stakes(self, states: Array, controls: Array, after: Array) -> float:
+        """How differently these controls would have paid in other states."""
+        if not len(states):
+            return 0.0
         own, half = self.rewards(states, controls, after), len(states) // 2
         swapped = self.rewards(np.roll(states, half, 0), controls, np.roll(after, half, 0))
-        return bool(np.abs(own - swapped).max() <= 1e-2 * np.ptp(own))
+        changes = np.abs(own - swapped)
+        return 0.0 if changes.max() <= 1e-2 * np.ptp(own) else float(changes.mean())
 
     def surprise(self, before: Array, control: Array, after: Array) -> float:
         """The worst error in predicting one transition, as a share of that entry's spread."""
-        predicted = self.dynamics.simulate(self.layout.states(before[None]), control[None, None])[
-            :, 1
-        ]
+        start = self.layout.states(before[None])
+        predicted = self.dynamics.simulate(start, control[None, None])[:, 1]
         errors = (predicted - self.layout.states(after[None], predicted)) / self.summary.scale
         return float(np.abs(errors).max())
 

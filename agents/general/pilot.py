@@ -2,12 +2,14 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from motorlearn.agents.general.costs import Familiarity, Nearness, Regret
 from motorlearn.agents.general.model import WorldModel
+from motorlearn.agents.general.recovery import Recovery
 from motorlearn.agents.planning.cost import Cost
 from motorlearn.agents.planning.ilqr import ILQR
 from motorlearn.agents.planning.problem import Plan, Problem
@@ -68,7 +70,8 @@ class Pilot:
         left = self._steps_left(state)
         if to_the_end := left <= 2 * steps:
             steps, tail = max(int(left), 1), "nothing"
-        cost: Cost = Regret(self.model, self.discount, tail, self.visited)
+        recovery = None if to_the_end else self._recovery
+        cost: Cost = Regret(self.model, self.discount, tail, self.visited, recovery)
         if self.visited is not None and self.model.summary.flat:
             cost = Familiarity(self.model, self.visited, self.discount)
         limits = np.ones(self.model.controls.size)
@@ -95,6 +98,11 @@ class Pilot:
         """Whether plans can be improved by their derivatives."""
         roaming = self.visited is not None and self.model.summary.flat
         return self.model.controls.choices is None and not roaming
+
+    @cached_property
+    def _recovery(self) -> Recovery | None:
+        cautious = Regret(self.model, self.discount).caution
+        return Recovery.of(self.model, self.horizon) if cautious else None
 
     @property
     def _sampler(self) -> Sampling:

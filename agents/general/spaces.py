@@ -72,7 +72,7 @@ class Controls:
         return rng.uniform(-1, 1, self.size)
 
     def varied(self, control: Array, noise: float, rng: np.random.Generator) -> Array:
-        """``control`` with noise: a share of the range, or the chance of a random choice."""
+        """``control`` with noise: a share of half the range, or the chance of a random one."""
         if self.choices is not None:
             return self.random(rng) if rng.random() < noise else control
         return control + rng.normal(0, noise, self.size)

@@ -98,10 +98,30 @@ def test_exploring_finds_a_goal_that_no_reward_points_to():
     assert motorlearn.evaluate(agent, "MountainCarContinuous-v0", 1).mean_return > 90
 
 
-def test_it_learns_to_avoid_termination_with_discrete_actions():
+def test_discrete_actions_avoid_a_failure_that_comes_slowly():
     agent = motorlearn.make_agent("hyperbf", "CartPole-v1", 0).learn(150)
-    env = gym.make("CartPole-v1", max_episode_steps=100)
-    assert motorlearn.evaluate(agent, env, 1).mean_return == 100  # Random actions last 22 steps.
+    env = gym.make("CartPole-v1")
+    assert motorlearn.evaluate(agent, env, 1).mean_return == 500
+    assert abs(env.unwrapped.state[0]) < 0.5  # A cart that drifts reaches the edge, at 2.4.
+
+
+@pytest.mark.parametrize("space", [spaces.Box(-1, 1, (1,)), spaces.Discrete(3, start=-1)], ids=str)
+def test_a_costly_fall_on_one_side_does_not_keep_it_from_a_goal_on_the_other(space):
+    class Cliff(Slider):
+        """A gust blows its first trial over the edge."""
+
+        gust = 0.25
+
+        def step(self, action):
+            self.x -= self.gust
+            observation, reward, _, truncated, info = super().step(action)
+            if falls := self.x < -0.8:
+                self.gust = 0.0
+            return observation, reward - 5000 * falls, falls, truncated, info
+
+    agent = motorlearn.make_agent("hyperbf", env := Cliff(space), 0).learn(200)
+    assert agent.rows.terminated.any()
+    assert final_position(agent, env) == pytest.approx(1, abs=0.1)
 
 
 def test_it_finds_an_arms_deadline_and_what_the_last_step_pays():
@@ -155,6 +175,12 @@ def test_other_spaces(options):
 def test_what_cannot_be_served_is_refused_at_once(options, message):
     with pytest.raises(ValueError, match=message):
         motorlearn.make_agent("lwr", Slider(**options))
+
+
+@pytest.mark.parametrize("option", ["horizon", "capacity"])
+def test_absurd_sizes_are_refused(option):
+    with pytest.raises(ValueError, match=f"{option} must be a whole number from"):
+        motorlearn.make_agent("hyperbf", Slider(), **{option: 10**7})
 
 
 def test_a_faulty_reward_is_named():
