@@ -8,6 +8,7 @@ import numpy as np
 from motorlearn.agents.planning.cost import Settling
 from motorlearn.agents.planning.lqr import lqr_gains
 from motorlearn.agents.planning.problem import Plan, Planner, Problem
+from motorlearn.agents.planning.window import solve_ahead
 from motorlearn.arrays import Array
 
 SCREENED = 12  # random sequences that are tried for each restart
@@ -55,7 +56,32 @@ def restart(
             planner.solve(staged(len(p.controls), weight), p, iterations)
             for p in _best(plans, share)
         ]
-    return [held(problem, plan, horizon) for plan in _best(plans, 0.7)]
+    return [_landed(problem, planner, plan, horizon) for plan in _best(plans, 0.7)]
+
+
+def _landed(problem: Problem, planner: Planner, plan: Plan, horizon: int) -> Plan:
+    """A guess that goes on from a shorter plan, in the equilibrium nearest to its end.
+
+    An unstable one has a small basin, so the plan is first bent towards it by LQR's cost-to-go.
+    """
+    if (steps := len(plan.controls)) >= horizon:
+        return plan
+    n = len(problem.start)
+    point = np.append(plan.states[-1], (problem.lower + problem.upper) / 2)
+    for _ in range(3):  # Newton's method, with the shortest steps.
+        drift, slopes = _drift(problem, point[:n], point[n:])
+        point -= np.linalg.lstsq(slopes - np.eye(*slopes.shape), drift)[0]
+    ending = replace(plan, states=np.vstack([plan.states[:-1], point[:n]]))
+    return solve_ahead(planner, problem, held(problem, ending, horizon), 15, steps)
+
+
+def _drift(problem: Problem, state: Array, control: Array) -> tuple[Array, Array]:
+    """A step's change of state, and its Jacobian. Both are 0 if the dynamics diverge."""
+    drift = problem.dynamics.simulate(state, control[None, None])[0, 1] - state
+    slopes = problem.dynamics.linearise(state[None], control[None])[0]
+    if not np.isfinite(drift.sum() + slopes.sum()):
+        return np.zeros_like(drift), np.zeros_like(slopes)
+    return drift, slopes
 
 
 def _best(plans: list[Plan], share: float) -> list[Plan]:
@@ -89,11 +115,9 @@ def held(problem: Problem, plan: Plan, horizon: int) -> Plan:
         return plan
     states = np.vstack([plan.states, np.tile(plan.states[-1], (extra, 1))])
     # The control that comes nearest to making the last state an equilibrium.
-    end, control = plan.states[-1:], plan.controls[-1:]
-    drift = problem.dynamics.simulate(end, control[None])[0, 1] - end[0]
-    effect = problem.dynamics.linearise(end, control)[0, :, end.shape[1] :]
-    if np.isfinite(drift.sum() + effect.sum()):
-        control = np.clip(control - np.linalg.lstsq(effect, drift)[0], problem.lower, problem.upper)
+    drift, slopes = _drift(problem, plan.states[-1], plan.controls[-1])
+    control = plan.controls[-1] - np.linalg.lstsq(slopes[:, len(drift) :], drift)[0]
+    control = np.clip(control, problem.lower, problem.upper)
     controls = np.vstack([plan.controls, np.tile(control, (extra, 1))])
     return Plan(states, controls, lqr_gains(problem, states, controls), plan.cost)
 

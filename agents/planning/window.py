@@ -58,20 +58,22 @@ class _Rejoining:
         return gradients, hessians
 
 
-def solve_ahead(planner: Planner, problem: Problem, plan: Plan, iterations: int) -> Plan:
-    """Improve the first WINDOW steps of ``plan``. Its cost-to-go stands for the rest."""
-    beyond = len(plan.controls) - WINDOW
+def solve_ahead(
+    planner: Planner, problem: Problem, plan: Plan, iterations: int, window: int = WINDOW
+) -> Plan:
+    """Improve the first ``window`` steps of ``plan``. Its cost-to-go stands for the rest."""
+    beyond = len(plan.controls) - window
     if beyond <= 0:
         return planner.solve(problem, plan, iterations)
     to_go = plan.to_go if isinstance(plan, _Spliced) else _cost_to_go(problem, plan)
     end = CostToGo(*(part[-beyond - 1] for part in to_go))
-    cost = _Rejoining(problem.cost, problem.first_step + WINDOW - 1, end)
-    head = Plan(plan.states[: WINDOW + 1], plan.controls[:WINDOW], plan.gains[:WINDOW], math.nan)
+    cost = _Rejoining(problem.cost, problem.first_step + window - 1, end)
+    head = Plan(plan.states[: window + 1], plan.controls[:window], plan.gains[:window], math.nan)
     new = planner.solve(replace(problem, cost=cost), head, iterations)
     return _Spliced(
-        np.concatenate([new.states[:-1], plan.states[WINDOW:]]),
-        np.concatenate([new.controls, plan.controls[WINDOW:]]),
-        np.concatenate([new.gains, plan.gains[WINDOW:]]),
+        np.concatenate([new.states[:-1], plan.states[window:]]),
+        np.concatenate([new.controls, plan.controls[window:]]),
+        np.concatenate([new.gains, plan.gains[window:]]),
         new.cost,
         new.converged and plan.converged,
         new.message,
