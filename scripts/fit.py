@@ -1,9 +1,15 @@
 """``motorlearn fit``. Whatever is slow to import is imported once the command runs."""
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
+import numpy as np
+
+from motorlearn.options import check_choice, check_number
+from motorlearn.scripts import arguments
+from motorlearn.scripts.tables import print_table
 
 if TYPE_CHECKING:
     from motorlearn.agents.logs.model import FittedModel
@@ -28,6 +34,7 @@ _OUTPUT = click.Path(dir_okay=False, path_type=Path)
 @click.option("--out", required=True, type=_OUTPUT, help="The model's file, such as rig.npz.")
 @click.option("--plot", type=_OUTPUT, help="The plot's file. [default: --out, as .png]")
 @click.option("--overwrite", is_flag=True, help="Replace the model and the plot if they exist.")
+@arguments.markdown
 def fit(
     logs: tuple[Path, ...],
     tests: tuple[Path, ...],
@@ -35,6 +42,7 @@ def fit(
     out: Path,
     plot: Path | None,
     overwrite: bool,
+    markdown: bool,
     **options: Any,
 ) -> None:
     """Fit a model of the dynamics to a robot's logs, and report how well it predicts.
@@ -42,7 +50,6 @@ def fit(
     LOGS are CSV files of time, angles and torques, one run in each.
     """
     from motorlearn.agents.logs.fitting import fit_model
-    from motorlearn.options import check_choice, check_number
 
     plot = plot or out.with_suffix(".png")
     check_choice("plot format", plot.suffix.lower(), (".png", ".pdf", ".svg"))
@@ -53,12 +60,14 @@ def fit(
     model = fit_model(logs, **options)
     report = model.test(tests or logs, horizon)
     model.save(out)
-    click.echo(f"{_describe(model)}\nWrote {out}\n")
+    click.echo(f"{_describe(model)}\n")
     kind = "held-out logs" if tests else "logs that it was fitted to (hold one out with --test)"
-    click.echo(f"RMS angle error in rad, from {len(report.predicted):,} starts in the {kind}:")
-    _print_errors(report)
+    title = f"RMS angle error in rad, from {len(report.predicted):,} starts in the {kind}"
+    print_table(
+        title, ("After", *report.angles, "Pooled", "Constant speed"), _rows(report), markdown
+    )
     report.plot(plot)
-    click.echo(f"Wrote {plot}")
+    click.echo(f"Wrote {out} and {plot}.", err=True)
 
 
 def _check_files(
@@ -81,7 +90,9 @@ def _describe(model: "FittedModel") -> str:
     lines = [
         f"Fitted {model.name} to {summary['seconds']:,.1f} s of motion, smoothed at "
         f"{model.cutoff:g} Hz. Unbroken stretches: {summary['stretches']:,}. "
-        f"Set aside as disturbed: {summary['disturbed']:.0%}."
+        f"Set aside as disturbed: {summary['disturbed']:.0%}.",
+        f"The logs fix each torque's effect to within {max(summary['doubt'].max(), 0.001):.1%} "
+        "(one standard error).",
     ]
     for log, offsets in zip(summary["logs"], summary["offsets"], strict=True):
         if abs(offsets).max() >= 0.005:
@@ -91,16 +102,8 @@ def _describe(model: "FittedModel") -> str:
     return "\n".join(lines)
 
 
-def _print_errors(report: "Report") -> None:
-    import numpy as np
-    from rich.console import Console
-    from rich.table import Table
-
-    table = Table("After", *report.angles, "Pooled", "Constant speed", box=None)
+def _rows(report: "Report") -> Iterator[list[str]]:
     errors, coasting, steps = report.errors, report.constant_speed_errors, len(report.times) - 1
     for step in sorted({-(-steps // parts) for parts in (4, 2, 1)}):
         pooled = (np.sqrt(np.mean(x[step] ** 2)) for x in (errors, coasting))
-        table.add_row(
-            f"{report.times[step]:.3g} s", *(f"{x:#.3g}" for x in (*errors[step], *pooled))
-        )
-    Console(markup=False, emoji=False, highlight=False).print(table)
+        yield [f"{report.times[step]:.3g} s", *(f"{x:#.3g}" for x in (*errors[step], *pooled))]

@@ -95,8 +95,11 @@ def _despiked(torques: Array) -> Array:
     return np.where(wild & (np.ptp(middle, axis=0) > 0), middle, torques)
 
 
-def choose_cutoff(stretches: list[Stretch]) -> float:
-    """A frequency in Hz well above nearly all of the speeds' power, leaving out the noise's."""
+def choose_cutoff(stretches: list[Stretch], dt: float) -> float:
+    """The least frequency in Hz whose top two octaves hold under 1% of the speeds' power below it.
+
+    What lies further up is left out, since uneven clocks make noise there that is not white.
+    """
     cutoffs, sizes = [], []
     for stretch in sorted(stretches, key=lambda s: -len(s.time))[:50]:
         time = stretch.time - stretch.time[0]
@@ -110,8 +113,12 @@ def choose_cutoff(stretches: list[Stretch]) -> float:
         shape, high = np.sin(np.pi * hertz * step)[:, None] ** 2, hertz * step > 0.15
         noise = shape * np.median(power[high] / shape[high], axis=0)
         motion = np.where(power > 8 * noise, power, 0).sum(axis=1).cumsum()
-        cutoffs.append(4 * hertz[np.searchsorted(motion, 0.99 * motion[-1])])
-        sizes.append(motion[-1] * time[-1] / step**2 / length + 1e-300)
+        tried = np.flatnonzero(4 * hertz <= max(0.5 / dt, 4 * hertz[1]))[1:]
+        below = np.interp(np.maximum(4 * hertz[tried], LEAST_CUTOFF), hertz, motion) + 1e-300
+        shares = 1 - motion[tried] / below
+        best = np.argmax(shares <= max(0.01, shares.min()))
+        cutoffs.append(4 * hertz[tried[best]])
+        sizes.append(below[best] * time[-1] / step**2 / length + 1e-300)
     if not cutoffs:
         return LEAST_CUTOFF
     cutoff = np.quantile(cutoffs, 0.75, weights=sizes, method="inverted_cdf")
@@ -183,3 +190,10 @@ def windows(motions: list[Motion], steps: int, stride: int, most: int) -> Window
         np.array([motions[m].torques[k : k + steps] for m, k in places]),
         *np.array(places, dtype=np.int64).reshape(-1, 2).T,
     )
+
+
+def coasting_errors(data: Windows, dt: float) -> Array:
+    """How far each window's last angles are from where constant speed would take them."""
+    angles, speeds = np.split(data.states, 2, axis=2)
+    errors: Array = angles[:, -1] - angles[:, 0] - speeds[:, 0] * dt * data.torques.shape[1]
+    return errors

@@ -1,18 +1,21 @@
 """A fitted model as a Gymnasium environment, to try controllers on."""
 
 import os
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import gymnasium as gym
 import numpy as np
 from numpy.typing import ArrayLike
 
 import motorlearn
+from motorlearn.agents.archive import is_storable
 from motorlearn.arrays import Array
 from motorlearn.files import PathLike
 from motorlearn.objective import Objective, Steps, step_costs
 from motorlearn.options import check_count, check_names
+from motorlearn.registration import FITTED_ARM
 from motorlearn.task import ArmTask
 
 if TYPE_CHECKING:
@@ -50,14 +53,18 @@ class FittedEnv(gym.Env[Array, Any]):
 
     def __init__(
         self,
-        model: "FittedModel | PathLike",
+        model: "FittedModel | PathLike | None" = None,
         start: ArrayLike | None = None,
         goal: ArrayLike | None = None,
         objective: Objective | None = None,
         horizon: int | None = None,
         torque_limits: ArrayLike | None = None,
     ) -> None:
-        self.model = motorlearn.load_model(model) if isinstance(model, str | os.PathLike) else model
+        if isinstance(model, str | os.PathLike):
+            model = motorlearn.load_model(model)
+        if model is None or not is_storable(model):
+            raise ValueError(f"model must be a fitted model or its file, not {model!r}.")
+        self.model = cast("FittedModel", model)
         n, dt, driven = self.model.joints, self.model.dt, self.model.driven
         if goal is not None and objective is not None:
             raise ValueError("Give a goal or an objective, not both.")
@@ -67,6 +74,10 @@ class FittedEnv(gym.Env[Array, Any]):
         limits = tuple(_numbers("torque_limits", limits, len(driven)).tolist())
         horizon = check_count("horizon", round(2 / dt) if horizon is None else horizon, 1, 100_000)
         objective = objective or GoalObjective(tuple(goal.tolist()), limits, dt)
+        # An agent's file carries the model itself, so it outlasts the model's file.
+        options = {"model": model, "start": start, "objective": objective, "horizon": horizon}
+        recipe = {"id": FITTED_ARM, "options": options | {"torque_limits": limits}}
+        self.lasting_recipe = recipe if is_storable(objective) else None
         entries = ("angle",) * n + ("speed",) * n + ("clock",)
         self.task = ArmTask(objective, dt, horizon, entries, limits, driven)
 
@@ -95,8 +106,9 @@ class FittedEnv(gym.Env[Array, Any]):
         torque = (
             np.clip(_numbers("The action", action, len(task.driven)), -1, 1) * task.torque_limits
         )
-        after = np.nan_to_num(self.model.simulate(self._state, torque[None])[1])
-        after = np.clip(after, -self._bounds, self._bounds)
+        after = self._state  # Where the model diverges, the arm stays as it is.
+        with suppress(ValueError):
+            after = self.model.simulate(after, torque[None])[1].clip(-self._bounds, self._bounds)
         rows = Steps(
             self._state[None], torque[None], after[None], np.array([self._step]), np.empty(0)
         )

@@ -4,26 +4,35 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from motorlearn.agents.logs.checks import check_determined, check_enough, check_predicts
 from motorlearn.agents.logs.cleaning import (
     Motion,
+    Windows,
     choose_cutoff,
+    coasting_errors,
     smooth_all,
     split,
     windows,
 )
-from motorlearn.agents.logs.identification import Identification, moving, seems_in_degrees, trust
+from motorlearn.agents.logs.drive import Drive
+from motorlearn.agents.logs.identification import (
+    LONGEST_SERIES,
+    Identification,
+    moving,
+    seems_in_degrees,
+    trust,
+)
 from motorlearn.agents.logs.model import FittedModel
 from motorlearn.agents.logs.reading import Columns, Source, read_logs
-from motorlearn.agents.models.arm_models import ArmModel, make_arm_model
-from motorlearn.arrays import Array, Indices
+from motorlearn.agents.models.arm_models import MAX_JOINTS, MODELS, ArmModel, make_arm_model
+from motorlearn.arrays import Array, Indices, Mask
 from motorlearn.kernel import one_thread
-from motorlearn.options import check_number
+from motorlearn.options import check_choice, check_count, check_number
 
 WINDOW = 0.2  # seconds of prediction that a model is fitted to
 MOST_WINDOWS = 500
 MOST_STEPS = 4000  # that a model is fitted to
 KEPT_STEPS = 1000  # that it keeps, to start an agent off
-LEAST_STEPS = 30
 PASSIVE = (None, "", "-")
 
 
@@ -62,17 +71,18 @@ def fit_model(
     driven = tuple(joint for joint, name in enumerate(motors) if name)
     columns = Columns(time, joints, tuple(filter(None, motors)), time_unit, angle_unit)
     dt = check_number("dt", dt, 1e-3, 0.1)
-    learner = make_arm_model(model, len(joints), driven, dt)
+    check_choice("model", model, MODELS)
+    check_count("The number of joints", len(joints), 1, MAX_JOINTS)
     if cutoff is not None:
         cutoff = check_number("cutoff", cutoff, 0.1)
 
     stretches = [part for log in read_logs(logs, columns) for part in split(log, dt)]
-    cutoff = cutoff or choose_cutoff(stretches)
+    cutoff = cutoff or choose_cutoff(stretches, dt)
     motions = smooth_all(stretches, dt, cutoff)
-    _check_enough(motions, columns)
+    check_enough(motions, columns)
     # A trial model may diverge, and is then turned down.
     with one_thread(), np.errstate(over="ignore", invalid="ignore"):
-        return _fit(model, learner, motions, columns, driven, cutoff)
+        return _fit(model, motions, columns, driven, dt, cutoff)
 
 
 def _names(names: str | Sequence[str | None]) -> tuple[str, ...]:
@@ -80,87 +90,66 @@ def _names(names: str | Sequence[str | None]) -> tuple[str, ...]:
     return tuple("" if name in PASSIVE else str(name) for name in listed)
 
 
-def _check_enough(motions: list[Motion], columns: Columns) -> None:
-    if (steps := sum(len(motion.torques) for motion in motions)) < LEAST_STEPS:
-        raise ValueError(
-            f"The logs give {steps} steps of dt, away from their ends and gaps, and a fit needs "
-            f"{LEAST_STEPS}. Record longer runs."
-        )
-    for joint, name in enumerate(columns.angles):
-        if max(np.ptp(motion.states[:, joint]) for motion in motions) < 1e-6:
-            raise ValueError(f"The angle {name!r} never changes, so leave that joint out.")
-    for motor, name in enumerate(columns.torques):
-        if not any(motion.torques[:, motor].any() for motion in motions):
-            raise ValueError(
-                f"The torque {name!r} is always 0, so its effect cannot be learned. Give a passive "
-                "joint's torque as '-'."
-            )
-
-
 def _fit(
     name: str,
-    learner: ArmModel,
     motions: list[Motion],
     columns: Columns,
     driven: tuple[int, ...],
+    dt: float,
     cutoff: float,
 ) -> FittedModel:
     """Whatever the model, a rigid-body fit finds the pushes, the zeros and the drive's losses."""
-    dt, joints = learner.dt, learner.joints
-    logs, owners = np.unique([motion.log for motion in motions], return_inverse=True)
-    lengths = [len(motion.torques) for motion in motions]
-    typical = np.quantile(lengths, 0.5, weights=lengths, method="inverted_cdf")
-    length = max(min(round(WINDOW / dt), int(typical) // 2), 1)
-    # Long chains have many terms, and long windows many steps.
-    most = min(MOST_WINDOWS, 20_000 // length, 1600 // joints)
-    long = windows(motions, length, max(length // 4, 1), most)
-    states, torques, next_states, places = _steps(motions, min(MOST_STEPS, 40_000 // joints**2))
-    firsts = np.cumsum([0, *lengths])
-    motion = np.searchsorted(firsts, places, side="right") - 1
-
+    joints, logs = len(columns.angles), {motion.log: motion.name for motion in motions}
+    owners = np.searchsorted(list(logs), [motion.log for motion in motions])
+    firsts = np.cumsum([0, *(len(motion.torques) for motion in motions)])
+    long, fitted_to = _windows(motions, dt)
+    states, torques, next_states, places = _steps(motions, min(MOST_STEPS, 15_000 // joints))
     if not columns.angle_unit and seems_in_degrees(states, torques, next_states, driven, dt):
         raise ValueError(
             "The angles make far more sense as degrees than as radians: give their unit "
             "(--angle-unit)."
         )
-    rigid = Identification(long, owners[long.motion], len(logs), driven, dt)
+    rigid = Identification(fitted_to, owners[fitted_to.motion], len(logs), driven, dt)
     rigid.fit(states, torques, next_states)
-    states, next_states = (rigid.corrected(x, owners[motion]) for x in (states, next_states))
-    trusted = rigid.trusted(states, torques, next_states)
-    weights = trusted * moving(states)
-    steps = states, rigid.drive.deliver(states, torques), next_states, weights
-    if name != "lagrangian" or _network_helps(
-        rigid, steps, places, firsts[long.motion] + long.start
-    ):
-        learner.fit(*steps)
-    else:
-        learner.restore(rigid.model.to_data())
 
+    own = owners[np.searchsorted(firsts, places, side="right") - 1]
+    states, next_states = (rigid.corrected(x, own) for x in (states, next_states))
+    long = long._replace(states=rigid.corrected(long.states, owners[long.motion, None]))
+    trusted = rigid.trusted(states, torques, next_states)
+    weights, seconds = trusted * moving(states), float(firsts[-1] * dt)
+    # Smoothing leaves about one independent measurement in each cycle of the cutoff.
+    doubt = rigid.doubt(states, torques, next_states, weights, min(len(states), cutoff * seconds))
+    check_determined(doubt, columns)
+
+    steps = states, rigid.drive.deliver(states, torques), next_states, weights
+    learned = _learn(name, rigid, steps, *_hold_out(places, long, firsts))
+    check_predicts(name, _errors(learned, rigid.drive, long), coasting_errors(long, dt), False)
     sound = np.flatnonzero(weights > 0.25 * np.median(weights) + 0.1 * weights.max())
     kept = np.unique(sound[np.linspace(0, len(sound) - 1, KEPT_STEPS).astype(int)])
-    fitted = FittedModel(
-        name,
-        learner,
-        rigid.drive,
-        columns,
-        cutoff,
-        (states[kept], torques[kept], next_states[kept]),
-        np.max([np.abs(motion.torques).max(axis=0) for motion in motions], axis=0),
-        {
-            "logs": [next(m.name for m in motions if m.log == log) for log in logs],
-            "stretches": len(motions),
-            "seconds": sum(lengths) * dt,
-            "disturbed": float(np.average(trusted < 0.25, weights=moving(states))),
-            "offsets": rigid.offsets,
-        },
-    )
-    misses = fitted.simulate(long.states[:, 0], long.torques)[:, -1] - long.states[:, -1]
-    if np.mean((np.abs(misses[:, :joints]) < np.pi).all(axis=1)) < 0.9:
-        raise ValueError(
-            f"The {name} model diverges on the logs that it was fitted to. Try a smaller dt, "
-            "another model, or fewer joints at a time."
-        )
-    return fitted
+    summary = {
+        "logs": list(logs.values()),
+        "stretches": len(motions),
+        "seconds": seconds,
+        "disturbed": float(np.average(trusted < 0.25, weights=moving(states))),
+        "offsets": rigid.offsets,
+        "doubt": doubt,
+    }
+    transitions = states[kept], torques[kept], next_states[kept]
+    limits = np.max([np.abs(motion.torques).max(axis=0) for motion in motions], axis=0)
+    return FittedModel(name, learned, rigid.drive, columns, cutoff, transitions, limits, summary)
+
+
+def _windows(motions: list[Motion], dt: float) -> tuple[Windows, Windows]:
+    """Those that a model is judged on, and those that rigid links are fitted to."""
+    lengths = [len(motion.torques) for motion in motions]
+    typical = np.quantile(lengths, 0.5, weights=lengths, method="inverted_cdf")
+    length = max(min(round(WINDOW / dt), int(typical) // 2), 1)
+    long = windows(motions, length, max(length // 4, 1), min(MOST_WINDOWS, 20_000 // length))
+    if long.states.shape[2] <= 2 * LONGEST_SERIES:
+        return long, long
+    # A long chain's many numbers need many windows, which are short so as to cost no more.
+    short = max(length // 6, 1)
+    return long, windows(motions, short, short, min(3 * MOST_WINDOWS, 15_000 // short))
 
 
 def _steps(motions: list[Motion], most: int) -> tuple[Array, Array, Array, Indices]:
@@ -176,28 +165,49 @@ def _steps(motions: list[Motion], most: int) -> tuple[Array, Array, Array, Indic
     )
 
 
-def _network_helps(
-    rigid: Identification, steps: tuple[Array, ...], places: Indices, starts: Indices
-) -> bool:
-    """Whether a residual network halves the error on motion that it has not seen.
-
-    It does for a spring or a cable. ``places`` and ``starts`` count the steps and the windows'
-    first steps through all the motions, of which every third block is held out.
-    """
-    data, block = rigid.data, max((places[-1] + 1) // 6, 1)
-    seen, ends = places // block % 3 != 1, starts + data.torques.shape[1] - 1
+def _hold_out(places: Indices, data: Windows, firsts: Indices) -> tuple[Mask, Windows]:
+    """Which steps are outside every third block of the motions, and the windows inside those."""
+    block, starts = max((places[-1] + 1) // 6, 1), firsts[data.motion] + data.start
+    ends = starts + data.torques.shape[1] - 1
     unseen = (starts // block % 3 == 1) & (ends // block == starts // block)
-    if not unseen.any():
-        return False
-    full = make_arm_model("lagrangian", rigid.joints, rigid.drive.driven, rigid.model.dt)
-    states, torques, next_states, weights = (x[seen] for x in steps)
-    full.fit(states, torques, next_states, weights)
-    first, last = (rigid.corrected(data.states[:, k], rigid.owners)[unseen] for k in (0, -1))
-    base, scores = moving(data.states).mean(axis=1)[unseen], []
-    for model in (full, rigid.model):
-        errors = rigid.drive.simulate(model.dynamics(), first, data.torques[unseen])[:, -1] - last
-        errors = np.nan_to_num(errors[:, : rigid.joints], nan=1e3)
-        scores.append(
-            np.average((errors**2).sum(axis=1), weights=base * trust(errors, 0 * errors, base))
-        )
-    return bool(scores[0] < scores[1] / 4)
+    return places // block % 3 != 1, Windows(*(part[unseen] for part in data))
+
+
+def _learn(
+    name: str,
+    rigid: Identification,
+    steps: tuple[Array, Array, Array, Array],
+    seen: Mask,
+    unseen: Windows,
+) -> ArmModel:
+    """The model, once a trial fit to the ``seen`` steps has earned it on the ``unseen`` windows."""
+    shape, drive = (rigid.joints, rigid.drive.driven, rigid.model.dt), rigid.drive
+    lagrangian = name == "lagrangian"
+    if lagrangian and (rigid.joints > LONGEST_SERIES or not len(unseen.start)):
+        return rigid.model
+    if len(unseen.start):
+        states, torques, next_states, weights = (x[seen] for x in steps)
+        trial = make_arm_model(name, *shape).fit(states, torques, next_states, weights)
+        errors, coasting = _errors(trial, drive, unseen), coasting_errors(unseen, trial.dt)
+        if not lagrangian:
+            check_predicts(name, errors, coasting, held_out=True)
+        elif not _network_helps(errors, _errors(rigid.model, drive, unseen), coasting, unseen):
+            return rigid.model
+    return make_arm_model(name, *shape).fit(*steps)
+
+
+def _network_helps(errors: Array, without: Array, coasting: Array, data: Windows) -> bool:
+    """Whether a residual network halves an error that matters, as it does for a spring."""
+    base = moving(data.states).mean(axis=1)
+    aided, rigid = (
+        np.average((x**2).sum(axis=1), weights=base * trust(x, 0 * x, base))
+        for x in (errors, without)
+    )
+    return bool(rigid > 4 * aided and rigid > 0.01**2 * np.mean(coasting**2))
+
+
+def _errors(model: ArmModel, drive: Drive, data: Windows) -> Array:
+    """The errors of angle at the windows' ends."""
+    ends = drive.simulate(model.dynamics(), data.states[:, 0], data.torques)[:, -1]
+    errors: Array = np.nan_to_num(ends - data.states[:, -1], nan=1e3)[:, : model.joints]
+    return errors.clip(-1e3, 1e3)

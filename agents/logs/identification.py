@@ -5,70 +5,32 @@ So a fit to single steps is only the start, and the model is then fitted to its 
 a fifth of a second, by Gauss–Newton.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 from scipy import linalg
 
-from motorlearn.agents.logs.cleaning import Windows
-from motorlearn.agents.models.arm_kernels import DRY, SLIP_SPEED, VISCOUS
+from motorlearn.agents.logs.chain import Chain
+from motorlearn.agents.logs.cleaning import Windows, coasting_errors
+from motorlearn.agents.logs.drive import Drive
 from motorlearn.agents.models.arm_models import ArmModel
 from motorlearn.agents.models.lagrangian import Lagrangian
-from motorlearn.agents.planning.dynamics import Dynamics, encode
-from motorlearn.arrays import Array, Indices, Mask
+from motorlearn.agents.planning.dynamics import encode, evaluate
+from motorlearn.arrays import Array, Indices
 
+LONGEST_SERIES = 3  # joints, up to which the Lagrangian model's series is whole
 LEAST_WINDOWS = 12  # from one log, to find its encoders' zeros
 _INDEPENDENT = 0.125  # Windows overlap, and errors last: each counts as this much of a measurement.
 
 
-class RigidBody(Lagrangian):
-    """The Lagrangian model with no residual network, which could learn a push, and open weights."""
-
-    @property
-    def weights(self) -> Array:
-        return self._weights
-
-    @weights.setter
-    def weights(self, weights: Array) -> None:
-        self._weights = weights
-
-    @property
-    def is_friction(self) -> Mask:
-        return np.isin(self._terms[:, 0], (VISCOUS, DRY))
-
-    def slopes(self, X: Array) -> Array:
-        """The accelerations' derivatives by the weights, (rows, joints, terms)."""
-        return self._sensitivities(X, self._rigid(X, self._weights), self._weights)
-
-    def _fit_residual(self, *args: object, **kwargs: object) -> None:
-        pass
-
-
-class Drive(NamedTuple):
-    """Gears lose a share of the torque to friction, which opposes the motion."""
-
-    driven: tuple[int, ...]
-    losses: Array
-
-    def drag(self, states: Array, torques: Array) -> Array:
-        """The torque that a loss of 1 would take."""
-        speeds = states[..., states.shape[-1] // 2 :][..., self.driven]
-        drag: Array = np.abs(torques) * np.tanh(speeds / SLIP_SPEED)
-        return drag
-
-    def deliver(self, states: Array, torques: Array) -> Array:
-        return torques - self.losses * self.drag(states, torques)
-
-    def simulate(self, dynamics: Dynamics, starts: Array, torques: Array) -> Array:
-        """The states (plans, steps + 1, states) under the logged kind of torques."""
-        if not self.losses.any():
-            return dynamics.simulate(starts, torques)
-        states = [starts]
-        for torque in torques.transpose(1, 0, 2):
-            states.append(
-                dynamics.simulate(states[-1], self.deliver(states[-1], torque)[:, None])[:, 1]
-            )
-        return np.stack(states, axis=1)
+def rigid_model(
+    joints: int, driven: tuple[int, ...], dt: float
+) -> tuple[Lagrangian | Chain, ArmModel]:
+    """Unfitted rigid links, with no network, which could learn a push; and their steps."""
+    body = (
+        Lagrangian(joints, driven, residual=False)
+        if joints <= LONGEST_SERIES
+        else Chain(joints, driven)
+    )
+    return body, ArmModel(body, joints, dt)  # type: ignore[arg-type]  # No uncertainty is asked of it.
 
 
 def moving(states: Array) -> Array:
@@ -95,7 +57,7 @@ def seems_in_degrees(
     if np.ptp(states[:, :joints], axis=0).max() < 2 * np.pi:
         return False
     for unit in (1.0, np.pi / 180):
-        model = ArmModel(RigidBody(joints, driven), joints, dt)
+        model = rigid_model(joints, driven, dt)[1]
         model.fit(unit * states, torques, unit * next_states, moving(states), tune=False)
         predicted = model.dynamics().simulate(unit * states, torques[:, None])[:, 1] / unit
         misses.append(np.median(np.abs(predicted - next_states)[:, joints:]))
@@ -114,8 +76,7 @@ class Identification:
         self, data: Windows, owners: Indices, logs: int, driven: tuple[int, ...], dt: float
     ) -> None:
         self.data, self.owners, self.joints = data, owners, data.states.shape[2] // 2
-        self.body = RigidBody(self.joints, driven)
-        self.model = ArmModel(self.body, self.joints, dt)
+        self.body, self.model = rigid_model(self.joints, driven, dt)
         self.drive = Drive(driven, np.zeros(len(driven)))
         self.offsets = np.zeros((logs, self.joints))
         well_seen = np.flatnonzero(np.bincount(owners, minlength=logs) >= LEAST_WINDOWS)
@@ -128,18 +89,13 @@ class Identification:
             self.model.fit(states, torques, next_states, weights, tune=False)
             weights = base * self.trusted(states, torques, next_states)
 
-        states = self.data.states
-        base = moving(states).mean(axis=1)
-        coasting = states[:, 0, self.joints :] * self.model.dt * self.data.torques.shape[1]
-        sizes = states[:, -1, : self.joints] - states[:, 0, : self.joints] - coasting
+        base = moving(self.data.states).mean(axis=1)
+        sizes = coasting_errors(self.data, self.model.dt)
         self._assign(self._parameters())
         errors, path = self._predict()
         for _ in range(8):
             weights = base * trust(errors, sizes, base)
-            covariance = (errors.T * weights) @ errors / weights.sum()
-            floor = 0.05 * covariance.trace() + 1e-8 * np.mean(sizes**2) + 1e-20
-            root = np.linalg.cholesky(covariance + floor * np.eye(self.joints))
-            whitener = np.sqrt(weights)[:, None, None] * np.linalg.inv(root)
+            whitener = np.sqrt(weights)[:, None, None] * _whitener(errors, weights, sizes)
             start, before = self._parameters(), (whitener @ errors[..., None]).ravel()
             slopes = (whitener @ self._slopes(path)).reshape(len(before), -1)
             target = self._sparse_fit(slopes, slopes @ start - before, start)
@@ -154,16 +110,51 @@ class Identification:
 
     def trusted(self, states: Array, torques: Array, next_states: Array) -> Array:
         """The trust in each of these steps, whose angles are the model's."""
-        predicted = self.drive.simulate(self.model.dynamics(), states, torques[:, None])[:, 1]
-        errors, changes = (
-            x[:, self.joints :] for x in (predicted - next_states, next_states - states)
-        )
-        return trust(np.nan_to_num(errors, nan=1e6), changes, moving(states))
+        errors = self._step_errors(states, torques, next_states)
+        return trust(errors, (next_states - states)[:, self.joints :], moving(states))
+
+    def doubt(
+        self, states: Array, torques: Array, next_states: Array, weights: Array, independent: float
+    ) -> Array:
+        """The standard error of each torque's effect on the accelerations, as a share of it.
+
+        The steps hold as much as ``independent`` measurements would. Dropped terms count too: where
+        torque follows the motion, dropping one settles on a model that fits these logs alone. So
+        does the bias that a Gauss–Newton step with all of them would remove.
+        """
+        n, middle = self.joints, (states + next_states) / 2
+        inputs = encode(np.hstack([middle, self.drive.deliver(middle, torques)]), n)
+        nudges = np.eye(inputs.shape[1])[3 * n :]
+        usual, slopes = evaluate(self.body.kernel(), inputs, n), self.body.slopes(inputs)
+        effects = np.stack([evaluate(self.body.kernel(), inputs + e, n) - usual for e in nudges], 2)
+        errors = self._step_errors(states, torques, next_states) / self.model.dt
+        shares = weights / weights.sum()
+        whitener = np.sqrt(independent * shares)[:, None, None] * _whitener(errors, shares, usual)
+        by_losses = effects * self.drive.drag(middle, torques)[:, None]
+        design = np.concatenate(whitener @ np.concatenate([slopes, by_losses], axis=2))
+        # Beforehand, any one term could account for all of the torque.
+        squares = np.mean(self.body.design(inputs, usual) ** 2, axis=(0, 1))
+        sizes = np.mean(torques**2) / (squares + 1e-6 * squares.mean())
+        prior = np.append(np.sqrt(sizes + 9 * self.body.weights**2), np.full(len(nudges), 0.1))
+        covariance = _posterior(design.T @ design, prior) * np.outer(prior, prior)
+        bias = covariance @ design.T @ (whitener @ errors[..., None]).ravel()
+        squared = (covariance + np.outer(bias, bias))[: len(sizes), : len(sizes)]
+        few = slice(None, None, max(len(inputs) // 100, 1))
+        changes = np.array([self.body.slopes(inputs[few] + e) - slopes[few] for e in nudges])
+        variances = np.abs((changes @ squared * changes).sum(axis=(2, 3)))
+        doubts: Array = np.median(np.sqrt(variances.T / (effects[few] ** 2).sum(axis=1)), axis=0)
+        return doubts
 
     def corrected(self, states: Array, owners: Indices) -> Array:
         """States of these logs, with their angles as the model has them."""
         shifts: Array = np.hstack([self.offsets, 0 * self.offsets])[owners]
         return states + shifts
+
+    def _step_errors(self, states: Array, torques: Array, next_states: Array) -> Array:
+        """The errors of speed after one step."""
+        predicted = self.drive.simulate(self.model.dynamics(), states, torques[:, None])[:, 1]
+        errors: Array = np.nan_to_num(predicted - next_states, nan=1e6)[:, self.joints :]
+        return errors
 
     def _parameters(self) -> Array:
         parts = self.body.weights, self.drive.losses, self.offsets[self._shifted].ravel()
@@ -201,7 +192,9 @@ class Identification:
             )
             adjoint = through[..., : 2 * n]
             by_losses -= through[..., 2 * n :] * self.drive.drag(states, logged)[:, None]
-        own = (self.owners[:, None] == self._shifted)[:, None, :, None]
+        own = (self.owners[:, None] == self._shifted)[:, None, :, None].astype(float)
+        if isinstance(self.body, Chain):  # Its prior would leave a shared offset to the logs.
+            own -= own.sum(axis=2, keepdims=True) / max(len(self._shifted), 1)
         by_offsets = (own * (adjoint[..., :n] - np.eye(n))[:, :, None]).reshape(count, n, -1)
         return np.concatenate([by_weights, by_losses, by_offsets], axis=2)
 
@@ -220,11 +213,11 @@ class Identification:
         friction = np.arange(len(start)) < first
         friction[: len(self.body.weights)] = self.body.is_friction
         for round_ in range(30):
+            if isinstance(self.body, Chain):  # It has no terms to spare.
+                variances[: len(self.body.weights)] = 1e4 * unit[: len(self.body.weights)]
             live = variances > 0
             prior = np.sqrt(variances[live])
-            precision = gram[np.ix_(live, live)] * np.outer(prior, prior)
-            precision += np.diag(1 + 1e-12 * precision.diagonal())
-            inverse = linalg.cho_solve(linalg.cho_factor(precision), np.eye(len(prior)))
+            inverse = _posterior(gram[np.ix_(live, live)], prior)
             mean[:], determined = 0, np.zeros(len(start))
             mean[live] = prior * (inverse @ (prior * moments[live]))
             determined[live] = 1 - inverse.diagonal()
@@ -237,3 +230,21 @@ class Identification:
                 between = mean[first:].reshape(-1, self.joints).var(axis=0, ddof=1)
                 variances[first:] = np.tile(np.minimum(between, 0.1**2), len(self._shifted))
         return mean
+
+
+def _whitener(errors: Array, weights: Array, sizes: Array) -> Array:
+    """The matrix that gives the joints' errors unit variance and no correlation, within reason."""
+    covariance = (errors.T * weights) @ errors / weights.sum()
+    floor = 0.05 * covariance.trace() + 1e-8 * np.mean(sizes**2) + 1e-20
+    whitener: Array = np.linalg.inv(
+        np.linalg.cholesky(covariance + floor * np.eye(len(covariance)))
+    )
+    return whitener
+
+
+def _posterior(gram: Array, prior: Array) -> Array:
+    """The weights' covariance, in units of their ``prior`` standard deviations."""
+    precision = gram * np.outer(prior, prior)
+    precision += np.diag(1 + 1e-12 * precision.diagonal())
+    inverse: Array = linalg.cho_solve(linalg.cho_factor(precision), np.eye(len(prior)))
+    return inverse

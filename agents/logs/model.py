@@ -2,15 +2,16 @@
 
 import dataclasses
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from motorlearn.agents.archive import read_archive, write_archive
 from motorlearn.agents.logs.cleaning import smooth_all, split, windows
+from motorlearn.agents.logs.drive import Drive
 from motorlearn.agents.logs.environment import FittedEnv
-from motorlearn.agents.logs.identification import Drive
+from motorlearn.agents.logs.identification import LONGEST_SERIES, rigid_model
 from motorlearn.agents.logs.reading import Columns, Source, read_logs
 from motorlearn.agents.logs.report import Report
 from motorlearn.agents.models.arm_models import ArmModel, make_arm_model
@@ -19,6 +20,7 @@ from motorlearn.files import PathLike
 from motorlearn.options import check_number
 
 TEST_WINDOWS = 2000
+RUNAWAY = 1000.0  # rad/s
 
 
 class FittedModel:
@@ -35,7 +37,8 @@ class FittedModel:
         transitions: Some of the undisturbed (states, torques, next states) that it was fitted to.
         torque_limits: The largest smoothed torques in the logs.
         summary: The ``logs``, their unbroken ``stretches`` and ``seconds``, the ``disturbed`` share
-            of their motion, and the ``offsets`` that were added to each one's angles.
+            of their motion, the ``offsets`` that were added to each one's angles, and the ``doubt``
+            of each torque: the standard error of its effect, as a share of it.
     """
 
     def __init__(
@@ -53,15 +56,19 @@ class FittedModel:
         self.driven, self.losses = drive
         self.columns, self.cutoff, self.summary = columns, cutoff, summary
         self.transitions, self.torque_limits = transitions, torque_limits
-        self._learned, self._drive, self._dynamics = learned, drive, learned.dynamics()
+        self._learned, self._drive, self._dynamics = (
+            learned,
+            drive,
+            learned.dynamics(speed_limit=RUNAWAY),
+        )
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _from_data, (self._to_data(),)
+        return self.from_data, (self.to_data(),)
 
     def simulate(self, state: ArrayLike, torques: ArrayLike) -> Array:
         """The states (steps + 1, states) under ``torques`` (steps, driven), each held ``dt``.
 
-        With a leading axis on both arguments, it simulates a batch.
+        With a leading axis on both arguments, it simulates a batch. Diverging is an error.
         """
         state, torques = np.asarray(state, dtype=float), np.asarray(torques, dtype=float)
         size, motors = 2 * self.joints, len(self.driven)
@@ -74,9 +81,20 @@ class FittedModel:
             raise ValueError(f"torques must have the shape ({wanted}), not {torques.shape}.")
         if not (np.isfinite(state).all() and np.isfinite(torques).all()):
             raise ValueError("The state and the torques must be finite.")
-        if state.ndim == 1:
-            return np.asarray(self._drive.simulate(self._dynamics, state[None], torques[None])[0])
-        return self._drive.simulate(self._dynamics, state, torques)
+        batch = state.ndim == 2
+        states = self._run(state, torques) if batch else self._run(state[None], torques[None])[0]
+        if np.isinf(states).any():
+            step = np.nonzero(np.isinf(states))[-2].min()
+            raise ValueError(f"The model diverges at step {step}, too far from what its logs show.")
+        return states
+
+    def _run(self, starts: Array, torques: Array) -> Array:
+        """The states, which are infinite once a speed runs away."""
+        with np.errstate(over="ignore", invalid="ignore"):
+            states = self._drive.simulate(self._dynamics, starts, torques)
+        lost = ~(np.abs(states[..., self.joints :]) < RUNAWAY).all(axis=2)
+        states[np.logical_or.accumulate(lost, axis=1)] = np.inf
+        return states
 
     def test(self, logs: Source | Sequence[Source], horizon: float = 0.2) -> Report:
         """Predict ``horizon`` seconds of these logs' motion, from a start every half of that."""
@@ -88,7 +106,7 @@ class FittedModel:
                 f"No unbroken stretch of these logs is long enough to test {horizon} s."
             )
         data = windows(motions, steps, max(steps // 2, 1), min(TEST_WINDOWS, 100_000 // steps))
-        predicted = self.simulate(data.states[:, 0], data.torques)
+        predicted = self._run(data.states[:, 0], data.torques)
         return Report(self.columns.angles, self.dt, motions, data, predicted)
 
     def make_env(self, **options: Any) -> FittedEnv:
@@ -97,9 +115,9 @@ class FittedModel:
 
     def save(self, path: PathLike) -> None:
         """Write the model to one file, atomically. ``load_model`` reads it."""
-        write_archive(path, "model", self._to_data())
+        write_archive(path, "model", self.to_data())
 
-    def _to_data(self) -> Data:
+    def to_data(self) -> Data:
         return {
             "name": self.name,
             "dt": self.dt,
@@ -113,15 +131,17 @@ class FittedModel:
             "learned": self._learned.to_data(),
         }
 
+    @classmethod
+    def from_data(cls, data: Data) -> Self:
+        columns = Columns(**data["columns"])
+        shape = len(columns.angles), data["driven"], data["dt"]
+        is_chain = data["name"] == "lagrangian" and len(columns.angles) > LONGEST_SERIES
+        learned = rigid_model(*shape)[1] if is_chain else make_arm_model(data["name"], *shape)
+        learned.restore(data["learned"])
+        rest = (data[key] for key in ("cutoff", "transitions", "torque_limits", "summary"))
+        return cls(data["name"], learned, Drive(data["driven"], data["losses"]), columns, *rest)
+
 
 def load_model(path: PathLike) -> FittedModel:
     """Load a model that ``motorlearn fit`` or ``FittedModel.save`` wrote."""
-    return _from_data(read_archive(path, "model"))
-
-
-def _from_data(data: Data) -> FittedModel:
-    columns = Columns(**data["columns"])
-    learned = make_arm_model(data["name"], len(columns.angles), data["driven"], data["dt"])
-    learned.restore(data["learned"])
-    rest = (data[key] for key in ("cutoff", "transitions", "torque_limits", "summary"))
-    return FittedModel(data["name"], learned, Drive(data["driven"], data["losses"]), columns, *rest)
+    return FittedModel.from_data(read_archive(path, "model"))

@@ -4,10 +4,11 @@ import gymnasium as gym
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.integrate import odeint
 
 import motorlearn
+from motorlearn.agents.logs import fitting
 from motorlearn.agents.logs.cleaning import smooth_all, split
-from motorlearn.agents.logs.model import FittedModel
 from motorlearn.agents.logs.reading import Columns, read_logs
 from motorlearn.scripts.benchmarks.logs import make_log, true_errors
 
@@ -147,6 +148,7 @@ def test_a_spreadsheets_copy_gives_the_same_model(log, model, tmp_path):
         ("u = u", {"torques": "u,-"}, "1 angles and 2 torques"),
         ("u = u", {"torques": "q"}, "named twice"),
         ("u = u", {"model": "lagrange"}, "Did you mean 'lagrangian'"),
+        ("u = u", {"angles": [*"abcdefgh"], "torques": [*"ijklmnop"]}, "joints must be"),
         ("u = u", {"dt": 0}, "dt must be"),
         ("u = u", {"time_unit": "h"}, "time unit"),
     ],
@@ -157,10 +159,68 @@ def test_what_cannot_be_fitted_is_refused(log, change, options, message):
 
 
 def test_a_model_that_diverges_is_not_returned(log, monkeypatch):
-    simulate = FittedModel.simulate
-    monkeypatch.setattr(FittedModel, "simulate", lambda *args: np.nan * simulate(*args))
+    monkeypatch.setattr(fitting, "_errors", lambda _, __, data: np.full((len(data.start), 1), 9.0))
     with pytest.raises(ValueError, match="diverges"):
         fit(log)
+
+
+def test_a_torque_that_only_follows_the_motion_is_refused(pendulum):
+    # Under u = −2q, a lighter pendulum with a weaker pull moves almost alike.
+    time = np.arange(400) * 0.005
+    rates = lambda x, _: (x[1], 5 * (-2 * x[0] - 3 * np.sin(x[0]) - 0.15 * x[1]))  # noqa: E731
+    angle, speed = odeint(rates, [0.5, 0], time).T
+    torque = -2 * (angle + 0.0025 * speed) - 0.1 * speed
+    with pytest.raises(ValueError, match="do not show what the torque 'u' does"):
+        fit({"time": time, "q": angle, "u": torque})
+    varied = fit(pendulum.log(seconds=2))
+    assert varied.summary["doubt"] < 0.02 and pendulum.error(varied) < 0.002
+
+
+@pytest.mark.parametrize(("size", "rate", "noise"), [(1, 0.3, 0), (1, 1, 2e-3), (0.15, 2, 2e-3)])
+def test_a_short_slow_log_holds_beside_its_run(pendulum, size, rate, noise):
+    def torque(t):
+        return size * (np.sin(rate * t) + np.sin(3.5 * rate * t))
+
+    time = np.arange(400) * 0.005
+    angle = pendulum.solve(torque, (0, 0), time)[:, 0]
+    angle += np.random.default_rng(0).normal(0, noise, 400)
+    assert pendulum.error(fit({"time": time, "q": angle, "u": torque(time + 0.0025)})) < 0.03
+
+
+def test_a_jittering_clock_does_not_raise_the_cutoff(pendulum, log, model):
+    late = np.random.default_rng(0).uniform(0, 0.0045, len(log))
+    jittered = fit(log.assign(time=log["time"] + late))
+    assert jittered.cutoff == model.cutoff and pendulum.error(jittered) < 0.01
+
+
+def test_a_model_that_only_remembers_its_logs_is_refused():
+    table, names = make_log(0, 1000, faults=False), {"angles": "q1,q2", "torques": "u1,u2"}
+    with pytest.raises(ValueError, match="held out from it"):
+        fit(table, model="hyperbf", **names)
+
+
+def test_a_model_that_diverges_far_from_its_logs_says_so():
+    model = fit(make_log(2, 1000, faults=False), model="hyperbf", angles="q1,q2", torques="u1,u2")
+    with pytest.raises(ValueError, match="diverges at step"):
+        model.simulate([1, 1, 25, -25], np.full((100, 2), 5.0))
+    env = model.make_env(start=[1, 1, 25, -25], goal=[0, 0], torque_limits=[1e9, 1e9])
+    start = env.reset()[0]
+    assert env.step([1, 1])[0][:4].tolist() == start[:4].tolist()
+
+
+def test_torques_from_another_run_give_no_model(pendulum, log):
+    with pytest.raises(ValueError, match=r"do not show|constant speed"):
+        fit(log.assign(u=pendulum.log(7)["u"]))
+
+
+def test_too_much_is_refused(log, tmp_path, monkeypatch):
+    rows = np.arange(101_000)
+    with pytest.raises(ValueError, match="the limit is 20,000,000"):
+        fit({"time": 0.2 * rows, "q": np.sin(0.1 * rows), "u": rows % 2}, dt=0.001)
+    log.to_csv(tmp_path / "run.csv")
+    monkeypatch.setattr("motorlearn.agents.logs.reading.MAX_BYTES", 1000)
+    with pytest.raises(ValueError, match="larger than 1,000 bytes"):
+        fit(tmp_path / "run.csv")
 
 
 def test_too_little_is_refused(log):

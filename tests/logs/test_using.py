@@ -1,6 +1,8 @@
 """A fitted model in use: simulating, testing, the environment, agents and the command."""
 
 import copy
+import inspect
+import pickle
 
 import gymnasium as gym
 import numpy as np
@@ -9,7 +11,16 @@ from click.testing import CliRunner
 from gymnasium.utils.env_checker import check_env
 
 import motorlearn
+from motorlearn.agents.logs.model import FittedModel
 from motorlearn.scripts.cli import main
+from motorlearn.scripts.comparison.store import read_runs
+from motorlearn.scripts.fit import fit
+from motorlearn.scripts.playback.episode import Recording
+
+
+class Push:
+    def predict(self, observation, state, episode_start, deterministic):
+        return [0.5], None
 
 
 def test_simulate_takes_one_run_or_a_batch(model):
@@ -106,3 +117,65 @@ def test_the_command_refuses_in_one_line_and_changes_nothing(command, tmp_path, 
     result = command(line)
     assert result.exit_code == 1 and message in result.output and result.output.count("\n") == 1
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+def test_an_agent_carries_the_model_that_it_practised_on(model, tmp_path):
+    agent = motorlearn.make_agent("random", model.make_env(goal=0.5, horizon=9), seed=0)
+    agent.save(tmp_path / "agent.npz")
+    loaded = motorlearn.load_agent(tmp_path / "agent.npz")
+    scores = [motorlearn.evaluate(Push(), each.env, 1).mean_return for each in (agent, loaded)]
+    assert scores[0] == scores[1] and loaded.learn(12).trials == 2
+
+
+def test_the_commands_train_on_a_model_and_play_without_its_file(model, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    model.save("rig.npz")
+    line = "train FittedArm-v0 -e model=rig.npz -e goal=0.5 -e horizon=60 --agent lagrangian"
+    result = CliRunner().invoke(main, f"{line} -a model=rig.npz --steps 0 --out o".split())
+    assert result.exit_code == 0, result.output
+    (tmp_path / "rig.npz").unlink()
+    [run], agent = read_runs("o"), motorlearn.load_agent("o/agent.npz")
+    assert run.settings["model"] == "rig.npz"
+    score = motorlearn.evaluate(agent, agent.env, 1).mean_return
+    assert score == pytest.approx(run.curve[-1].mean_return)
+    recording = Recording.load(run.episodes[-1])
+    assert (list(recording.traces), recording.fps) == (["angle 1", "speed 1"], 100)
+    assert recording.traces["angle 1"].max() > 0.3
+    assert CliRunner().invoke(main, ["play", "o", "--video", "o.mp4"]).exit_code == 0
+
+
+def test_the_environment_shares_no_array_and_survives_bad_input_and_copying(model):
+    env = gym.make("motorlearn/FittedArm-v0", model=model, torque_limits=1e4)
+    first, action = env.reset()[0], np.array([7.0])
+    action.flags.writeable = False
+    second = env.step(action)[0]
+    twin, kept = pickle.loads(pickle.dumps(env)), second.copy()
+    second[:] = 9
+    for bad in ([np.nan], [np.inf], [0, 0]):
+        with pytest.raises(ValueError, match="action"):
+            env.step(bad)
+    for _ in range(199):  # Full torque, far beyond the logs', to the end.
+        observation = env.step(action)[0]
+        assert observation in env.observation_space and (observation == twin.step(action)[0]).all()
+    assert not first.any() and kept[1] > 0 and action == 7
+    for options in ({"model": None}, {"torque_limits": -1}, {"horizon": 10**9}, {"goal": [1, 2]}):
+        with pytest.raises(ValueError, match=r"model|limit|horizon|goal"):
+            gym.make("motorlearn/FittedArm-v0", **{"model": model} | options)
+
+
+def test_a_model_cut_short_or_needing_pickle_is_refused(model, tmp_path):
+    model.save(path := tmp_path / "rig.npz")
+    path.write_bytes(path.read_bytes()[:2000])
+    np.savez(tmp_path / "pickled.npz", motorlearn=np.array([print]))
+    for name, cause in (("rig.npz", "incomplete"), ("pickled.npz", "pickle=False")):
+        for load in (motorlearn.load_model, Recording.load):
+            with pytest.raises(ValueError, match=cause):
+                load(tmp_path / name)
+
+
+def test_the_command_has_the_names_and_defaults_of_the_function():
+    options = {option.name: option.to_info_dict()["default"] for option in fit.params}
+    for function in (motorlearn.fit_model, FittedModel.test):
+        for name, parameter in inspect.signature(function).parameters.items():
+            assert name in options or name == "self"
+            assert parameter.default in (parameter.empty, options.get(name))
