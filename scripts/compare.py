@@ -1,6 +1,5 @@
 """The commands ``motorlearn compare`` and ``motorlearn report``."""
 
-import re
 import time
 from pathlib import Path
 from typing import Any
@@ -8,13 +7,11 @@ from typing import Any
 import click
 from rich.progress import TaskID
 
-from motorlearn.agents.catalogue import AGENTS
-from motorlearn.arrays import Data
-from motorlearn.options import check_choice, check_names
 from motorlearn.scripts import arguments
 from motorlearn.scripts.comparison import store
 from motorlearn.scripts.comparison.job import Job
-from motorlearn.scripts.comparison.plan import entries, make_plan, read_config, table
+from motorlearn.scripts.comparison.overrides import override
+from motorlearn.scripts.comparison.plan import entries, make_plan, read_config
 from motorlearn.scripts.progress import progress_bars
 
 _videos = click.option(
@@ -39,7 +36,13 @@ _videos = click.option(
     type=click.Path(exists=True, dir_okay=False, path_type=Path),
     help="A TOML file of all this. ENV and --agents then choose from it, or add to it.",
 )
-@click.option("--out", type=arguments.FOLDER, default="runs/compare", show_default=True)
+@click.option(
+    "--out",
+    type=arguments.FOLDER,
+    default="runs/compare",
+    show_default=True,
+    help="The folder to write, or to carry on.",
+)
 @arguments.workers
 @click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster.")
 @_videos
@@ -63,7 +66,7 @@ def compare(
     if scheduler and workers:
         raise ValueError("Give --workers for this machine or --scheduler for a cluster, not both.")
     names = list(entries({"envs": list(envs)}, "envs"))
-    plan = make_plan(_merge(read_config(config) if config else {}, names, **asked), names)
+    plan = make_plan(override(read_config(config) if config else {}, names, **asked), names)
     jobs = prepare(plan, out)
     if done := len(plan.jobs) - len(jobs):
         click.echo(f"{out} has {done} of the {len(plan.jobs)} runs already.", err=True)
@@ -74,7 +77,7 @@ def compare(
             f"Stopped. {out} keeps the finished runs: the same command carries on.", err=True
         )
         raise SystemExit(130) from None
-    _present(out, videos, markdown)
+    _present(store.read_runs(out), out, videos, markdown)
     if failures:
         raise click.ClickException(
             f"{failures} of {len(jobs)} runs failed: see {store.ERROR} in their folders under "
@@ -89,65 +92,9 @@ def compare(
 @arguments.markdown
 def report(folder: Path, videos: bool, files: bool, markdown: bool) -> None:
     """Print the table and write the report again, from the runs that have ended so far."""
-    if not store.read_runs(folder):
+    if not (runs := store.read_runs(folder)):
         raise ValueError(f"No run in {folder} has ended yet.")
-    _present(folder, videos, markdown, files)
-
-
-def _merge(
-    config: Data,
-    envs: list[str],
-    agents: str | None,
-    steps: str | None,
-    seeds: int | None,
-    episodes: int | None,
-    reward: str | None,
-    agent_options: Data,
-    env_options: Data,
-) -> Data:
-    """The file's settings, with those of the command line on top."""
-    all_envs, entrants = entries(config, "envs"), entries(config, "agents")
-    all_envs = {name: all_envs.get(name, {}) for name in (*envs, *all_envs)}
-    for entry in all_envs.values():
-        entry["options"] = table("options", entry.get("options", {})) | env_options
-        entry |= {} if episodes is None else {"episodes": episodes}
-    if agents is not None:
-        if len(set(pairs := _items(agents))) > len({name or agent for name, agent in pairs}):
-            raise ValueError(f"--agents uses one name twice, for different agents: {agents}")
-        entrants = {
-            name or agent: entrants.get(name or agent, {}) | ({"agent": agent} if name else {})
-            for name, agent in pairs
-        }
-    budgets = {name: arguments.number("steps", text) for name, text in _items(steps or "")}
-    if steps and re.search(r"\d, *\d+ *(,|$)", steps):
-        raise ValueError(
-            f"Write numbers in --steps with no comma, and any shared one first: {steps}"
-        )
-    check_names("agent in --steps", filter(None, budgets), entrants)
-    for name, entry in entrants.items():
-        entry["options"] = dict(table("options", entry.get("options", {})))
-        entry["on"] = {e: dict(table(e, x)) for e, x in table("on", entry.get("on", {})).items()}
-        entry |= {} if seeds is None else {"seeds": seeds}
-        if (budget := budgets.get(name, budgets.get(""))) is not None:
-            for layer in (entry, *entry["on"].values()):
-                layer["steps"] = budget
-        ours = AGENTS.get(str(entry.get("agent", name)))
-        if reward is not None and ours and not ours.baseline:
-            entry["options"]["reward"] = reward
-    for place, value in agent_options.items():
-        name, dot, option = place.rpartition(".")
-        if not dot and len(entrants) != 1:
-            raise ValueError(f"Say which agent the option is for, as AGENT.{option}=VALUE.")
-        entry = entrants[check_choice("agent", name, entrants) if dot else next(iter(entrants))]
-        for layer in (entry, *entry["on"].values()):
-            layer["options"] = table("options", layer.get("options", {})) | {option: value}
-    return config | {"envs": all_envs, "agents": entrants}
-
-
-def _items(text: str) -> list[tuple[str, str]]:
-    """Each VALUE or NAME=VALUE in a list with commas, as its name (or "") and its value."""
-    parts = (item.rpartition("=") for item in text.split(",") if item.strip())
-    return [(name.strip(), value.strip()) for name, _, value in parts]
+    _present(runs, folder, videos, markdown, files)
 
 
 def _run(jobs: list[Job], out: Path, workers: int | None, scheduler: str | None) -> int:
@@ -164,7 +111,7 @@ def _run(jobs: list[Job], out: Path, workers: int | None, scheduler: str | None)
                 bars[str(job)] = progress.add_task(str(job), total=job.entrant.steps)
             progress.update(bars[str(job)], completed=steps)
 
-    failures, runs, written = 0, store.read_runs(out), 0.0
+    failures, runs, due = 0, store.read_runs(out), 0.0
     with progress_bars() as progress:
         overall = progress.add_task("Runs", total=len(jobs))
         for count, (job, result) in enumerate(run_jobs(jobs, out, workers, scheduler, show), 1):
@@ -174,19 +121,21 @@ def _run(jobs: list[Job], out: Path, workers: int | None, scheduler: str | None)
                 last = result.curve[-1]
                 line = f"{job}: return {last.mean_return:.4g} after {last.steps:,} steps"
                 runs.append(result)
-                if time.monotonic() > written + 2:  # Writing it each time would cost runs squared.
+                if (now := time.monotonic()) > due:  # Writing it each time would cost runs squared.
                     store.write_results(runs, out)
-                    written = time.monotonic()
+                    due = now + 50 * (time.monotonic() - now)
             progress.console.print(f"[{count}/{len(jobs)}] {line}")
             progress.advance(overall)
     return failures
 
 
-def _present(folder: Path, videos: bool, markdown: bool, files: bool = True) -> None:
+def _present(
+    runs: list[store.Run], folder: Path, videos: bool, markdown: bool, files: bool = True
+) -> None:
     from motorlearn.scripts.comparison.statistics import summarise
     from motorlearn.scripts.comparison.table import print_results
 
-    summaries = summarise(store.read_runs(folder), store.read_index(folder)[0])
+    summaries = summarise(runs, store.read_index(folder)[0])
     print_results(summaries, markdown)
     for line in store.read_failures(folder):
         click.echo(line, err=True)

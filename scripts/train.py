@@ -7,7 +7,7 @@ import click
 
 from motorlearn.arrays import Data
 from motorlearn.options import check_count
-from motorlearn.scripts import arguments
+from motorlearn.scripts import arguments, folders
 from motorlearn.scripts.comparison import store
 from motorlearn.scripts.comparison.plan import make_plan
 from motorlearn.scripts.progress import progress_bars
@@ -20,7 +20,7 @@ _MOST_ROWS = 12
 @click.argument("env")
 @click.option("--agent", default="hyperbf", show_default=True, help="A name, or MODULE:FACTORY.")
 @click.option("--steps", required=True, metavar="INTEGER", help="Steps of practice.")
-@click.option("--seed", default=0, show_default=True)
+@click.option("--seed", default=0, show_default=True, help="Fixes the whole run.")
 @arguments.agent_option(
     help="An option of the agent, or describe=false to hide the task from it. Repeatable.",
 )
@@ -29,6 +29,7 @@ _MOST_ROWS = 12
 @arguments.episodes
 @click.option("--out", type=arguments.FOLDER, help="[default: a new folder in runs/]")
 @click.option("--overwrite", is_flag=True, help="Replace an earlier run in --out.")
+@arguments.markdown
 def train(
     env: str,
     agent: str,
@@ -40,8 +41,12 @@ def train(
     episodes: int | None,
     out: Path | None,
     overwrite: bool,
+    markdown: bool,
 ) -> None:
-    """Train one agent, and save it with its learning curve and its episodes."""
+    """Train one agent, and save it with its learning curve and its episodes.
+
+    ENV is a name from motorlearn list, any Gymnasium id, or MODULE:ID.
+    """
     options = agent_options | ({} if reward is None else {"reward": reward})
     config = {
         "envs": {env: {"options": env_options}},
@@ -49,16 +54,16 @@ def train(
     }
     job = make_plan(config | ({} if episodes is None else {"episodes": episodes})).jobs[0]
     job = dataclasses.replace(job, seed=check_count("seed", seed, 0, 2**32 - 1))
-    if out is not None and not store.is_empty(out):
+    if out is not None and not folders.is_empty(out):
         if (out / store.INDEX).exists():
             raise ValueError(f"{out} holds a comparison: choose another --out.")
         if not overwrite:
             raise ValueError(f"{out} is not empty: choose another --out, or pass --overwrite.")
-    out = store.claim(out, "train")
+    out = folders.claim(out, "train")
 
     from motorlearn.scripts.comparison.running import carry_out
 
-    with store.tidy(out), progress_bars() as progress:
+    with folders.tidy(out), progress_bars() as progress:
         bar = progress.add_task(str(job), total=job.entrant.steps)
         store.unpack(carry_out(job, lambda done: progress.update(bar, completed=done)), out)
     run = store.read_run(out)
@@ -72,5 +77,5 @@ def train(
         )
         for point in run.curve[:: -1 - (len(run.curve) - 1) // _MOST_ROWS][::-1]
     ]
-    print_table(str(job), ("Steps", "CPU s", "Mean return", "Success"), rows)
+    print_table(str(job), ("Steps", "CPU s", "Mean return", "Success"), rows, markdown)
     click.echo(f"Saved in {out}. Watch it with motorlearn play.", err=True)

@@ -72,7 +72,7 @@ def make_entrant(job: Job, env: Env) -> Agent | OwnAgent:
 def settings_of(job: Job, agent: Agent | OwnAgent) -> Data:
     """The agent's settings with its defaults, as JSON holds them."""
     settings = dataclasses.asdict(agent.settings) if isinstance(agent, Agent) else {}
-    text = json.dumps(job.entrant.options | settings, default=_describe)
+    text = json.dumps(settings | job.entrant.options, default=_describe)
     return dict(json.loads(text))
 
 

@@ -10,15 +10,17 @@ import gymnasium as gym
 
 from motorlearn.arrays import Data
 from motorlearn.options import check_choice, check_count, check_names, check_number
-from motorlearn.registration import ENVIRONMENTS
+from motorlearn.registration import ENVIRONMENTS, full_id
 from motorlearn.scripts.comparison.job import Entrant, Job, Setting
 from motorlearn.scripts.comparison.store import Targets
 
 MAX_SEEDS = 10_000
 MAX_RUNS = 100_000
+MAX_EPISODES = 1_000_000
 DEFAULT_SEEDS = 3
 
-_ENV_KEYS = ("id", "options", "episodes", "evaluation_seed", "threshold", "best_return")
+_TARGET_KEYS = {"reward_threshold": "threshold", "best_return": "best_return"}
+_ENV_KEYS = ("id", "options", "episodes", "evaluation_seed", *_TARGET_KEYS)
 _ENTRANT_KEYS = ("steps", "options", "env_options")
 _AGENT_KEYS = ("agent", "seeds", "envs", "on", *_ENTRANT_KEYS)
 
@@ -56,8 +58,8 @@ def entries(config: Data, key: str) -> dict[str, Data]:
 
 def short_name(env: str) -> str:
     """What one of our environments goes by, however its id was written."""
-    name = env.removeprefix("motorlearn:").removeprefix("motorlearn/")
-    return next((each for each in (name, f"{name}-v0") if each in ENVIRONMENTS), env)
+    found = full_id(env.removeprefix("motorlearn:").removeprefix("motorlearn/"))
+    return found.removeprefix("motorlearn/") if found.startswith("motorlearn/") else env
 
 
 def make_plan(config: Data, only_envs: list[str] | None = None) -> Plan:
@@ -108,7 +110,7 @@ def _setting(name: str, entry: Data) -> Setting:
     check_names(f"setting of {name}", entry, _ENV_KEYS)
     counts = {
         key: check_count(key, entry[key], *limits)
-        for key, limits in {"episodes": (1, 10**6), "evaluation_seed": (0, 2**30)}.items()
+        for key, limits in {"episodes": (1, MAX_EPISODES), "evaluation_seed": (0, 2**30)}.items()
         if key in entry
     }
     options = plain(table("options", entry.get("options", {})))
@@ -116,11 +118,10 @@ def _setting(name: str, entry: Data) -> Setting:
 
 
 def _env_id(name: str) -> str:
-    if (short := short_name(name)) in ENVIRONMENTS:
-        return f"motorlearn/{short}"
-    if ":" in name or name in gym.registry:  # "module:Id" is registered by importing the module.
-        return name
-    known = [*ENVIRONMENTS, *(each for each in gym.registry if not each.startswith("motorlearn/"))]
+    found = full_id(short_name(name))
+    if ":" in found or found in gym.registry:  # "module:Id" is registered by importing the module.
+        return found
+    known = [each.removeprefix("motorlearn/") for each in gym.registry]
     try:
         return check_choice("environment", name.removeprefix("motorlearn/"), known)
     except ValueError as error:
@@ -148,7 +149,7 @@ def _targets(setting: Setting, entry: Data) -> Targets:
             known = Targets(ours.reward_threshold, ours.best_return)
         elif setting.id in gym.registry:
             known = Targets(gym.spec(setting.id).reward_threshold)
-    given = {key: check_number(key, entry[key]) for key in Targets._fields if key in entry}
+    given = {to: check_number(key, entry[key]) for key, to in _TARGET_KEYS.items() if key in entry}
     return known._replace(**given)
 
 

@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import numpy as np
+from imageio.v3 import imread, imwrite
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from motorlearn.arrays import Data
@@ -25,13 +27,14 @@ def write_report(summaries: Sequence[Summary], root: Path, videos: bool = True) 
     runs = [run for summary in summaries for run in summary.runs]
     store.write_results(runs, root)
     groups, agents = by_env(summaries), list(dict.fromkeys(run.agent for run in runs))
+    pictures = {env: _picture(group, agents) for env, group in groups.items()}
     with atomic_path(root / CURVES) as scratch:
-        plot_curves(list(groups.values()), agents).savefig(scratch, dpi=100)
+        imwrite(scratch, np.vstack([imread(each, mode="RGB") for each in pictures.values()]))
     versions = sorted({pair for run in runs for pair in run.versions.items()})
     loader = PackageLoader("motorlearn.scripts.comparison", "")
     templates = Environment(loader=loader, autoescape=True, undefined=StrictUndefined)
     page = templates.get_template("report.html.jinja").render(
-        sections=[_section(group, agents, videos) for group in groups.values()],
+        sections=[_section(group, pictures[env], videos) for env, group in groups.items()],
         header=table.HEADER,
         failures=store.read_failures(root),
         versions=versions,
@@ -41,14 +44,18 @@ def write_report(summaries: Sequence[Summary], root: Path, videos: bool = True) 
         scratch.write_text(page, encoding="utf-8")
 
 
-def _section(group: list[Summary], agents: list[str], videos: bool) -> Data:
+def _picture(group: list[Summary], agents: list[str]) -> bytes:
     picture = io.BytesIO()
-    plot_curves([group], agents).savefig(picture, format="png", dpi=130)
+    plot_curves(group, agents).savefig(picture, format="png", dpi=120)
+    return picture.getvalue()
+
+
+def _section(group: list[Summary], curves: bytes, videos: bool) -> Data:
     section = {
         "summaries": group,
         "rows": [table.row(summary) for summary in group],
         "verdicts": table.verdicts(group),
-        "curves": base64.b64encode(picture.getvalue()).decode(),
+        "curves": base64.b64encode(curves).decode(),
         "video": None,
         "no_video": None,
     }

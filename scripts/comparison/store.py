@@ -1,13 +1,11 @@
 """The folders that ``train`` and ``compare`` write. A run is finished once it has a run.json."""
 
 import dataclasses
-import itertools
 import json
 import re
-import shutil
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -52,7 +50,7 @@ class Run(Job):
     @property
     def episodes(self) -> list[Path]:
         """The recording from each evaluation, in order."""
-        return sorted((self.folder / EPISODES).glob("[0-9]*.npz"))
+        return _episodes(self.folder)
 
 
 def run_folder(root: Path, job: Job) -> Path:
@@ -121,9 +119,8 @@ def pack(folder: Path) -> dict[str, bytes]:
 
 def unpack(files: dict[str, bytes], folder: Path) -> None:
     """Put ``files`` in place of whatever run is in ``folder``, with run.json last."""
-    for name in (RUN, ERROR, AGENT):
-        (folder / name).unlink(missing_ok=True)
-    shutil.rmtree(folder / EPISODES, ignore_errors=True)
+    for path in (folder / RUN, folder / ERROR, folder / AGENT, *_episodes(folder)):
+        path.unlink(missing_ok=True)
     for name in sorted(files, key=lambda name: name == RUN):
         with atomic_path(folder / name) as scratch:
             scratch.write_bytes(files[name])
@@ -135,32 +132,8 @@ def read_failures(root: Path) -> list[str]:
     return [path.read_text(encoding="utf-8").partition("\n")[0] for path in paths]
 
 
-def is_empty(folder: Path) -> bool:
-    """Whether writing there can lose nothing. A kill may have left a hidden scratch file."""
-    return not folder.exists() or all(path.name.startswith(".") for path in folder.iterdir())
-
-
-def claim(folder: Path | None, stem: str) -> Path:
-    """Make ``folder``, or by default the first free one of runs/stem-1, runs/stem-2 and so on."""
-    if folder is not None:
-        folder.mkdir(parents=True, exist_ok=True)
-        return folder
-    Path("runs").mkdir(exist_ok=True)
-    for number in itertools.count(1):
-        with suppress(FileExistsError):
-            (fresh := Path("runs", f"{stem}-{number}")).mkdir()
-            break
-    return fresh
-
-
-@contextmanager
-def tidy(folder: Path) -> Iterator[None]:
-    """Remove ``folder`` afterwards if nothing was written there."""
-    try:
-        yield
-    finally:
-        with suppress(OSError):
-            folder.rmdir()
+def _episodes(folder: Path) -> list[Path]:
+    return sorted(path for path in (folder / EPISODES).glob("*.npz") if path.stem.isdecimal())
 
 
 def _file_name(name: str) -> str:

@@ -19,13 +19,14 @@ from motorlearn.scripts.comparison.entrants import (
 from motorlearn.scripts.comparison.job import Job
 from motorlearn.scripts.comparison.plan import Plan
 from motorlearn.scripts.comparison.running import carry_out
+from motorlearn.scripts.folders import is_empty
 from motorlearn.scripts.workers import run_locally, run_on_dask
 
 
 def prepare(plan: Plan, root: Path) -> list[Job]:
     """The jobs that ``root`` lacks. Nothing is written until every name and setting is checked."""
     started = (root / store.INDEX).is_file()
-    if not started and not store.is_empty(root):
+    if not started and not is_empty(root):
         raise ValueError(f"{root} holds files that are not a comparison: choose another --out.")
     runs = store.read_runs(root) if started else []
     same_env = {run.env: run for run in runs}

@@ -17,7 +17,13 @@ import click
 @click.option("--trials", is_flag=True, help="Show each agent's episodes in turn, as it learns.")
 @click.option("--speed", default=1.0, show_default=True, help="A multiple of real speed.")
 @click.option("--ghost/--no-ghost", default=True, help="Draw a planning agent's plan.")
-@click.option("--import", "modules", multiple=True, help="A module that registers the environment.")
+@click.option(
+    "--import",
+    "modules",
+    multiple=True,
+    metavar="MODULE",
+    help="A module that registers the environment. Repeatable.",
+)
 @click.option("--overwrite", is_flag=True, help="Replace the video if it exists.")
 def play(
     sources: tuple[Path, ...],
@@ -56,7 +62,7 @@ def play(
     panels = load_panels(sources, env, names, seed, trials)
     if video is not None:
         write_video(panels, video, speed, ghost)
-        click.echo(f"Wrote {video}")
+        click.echo(f"Wrote {video}.", err=True)
     elif has_display():
         Player(Show(panels, ghost), speed).run()
     else:

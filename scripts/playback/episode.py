@@ -6,35 +6,34 @@ import zlib
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Protocol, Self, SupportsFloat
+from typing import TYPE_CHECKING, Any, Self, SupportsFloat
 
 import gymnasium as gym
 import numpy as np
 from numpy.typing import NDArray
 
 from motorlearn.agents.archive import read_archive, write_archive
+from motorlearn.agents.evaluation import Policy
 from motorlearn.agents.recipe import base_recipe, is_plain
 from motorlearn.agents.world import Env
 from motorlearn.arrays import Array, Data
 from motorlearn.envs.single import MotorEnv
 from motorlearn.files import PathLike
+from motorlearn.options import check_count
+from motorlearn.task import ArmTask
 
 if TYPE_CHECKING:
     from motorlearn.envs.rendering.canvas import Frame
 
 MAX_STEPS = 100_000
+MAX_TRACES = 16
+AHEAD = 256  # steps of each plan; whole plans would take memory as the square of the horizon
 _DEFAULT_FPS = 30.0
-
-
-class Policy(Protocol):
-    def predict(
-        self, observation: Any, state: Any, episode_start: Any, deterministic: bool
-    ) -> tuple[Any, Any]: ...
 
 
 @dataclass(frozen=True, eq=False)
 class Recording:
-    """One episode. It is drawn from ``states``, or else ``pictures``, or else by replaying it.
+    """One episode. It is drawn from ``states``, ``pictures``, ``traces`` or ``replay``.
 
     Attributes:
         label: Its caption.
@@ -45,6 +44,7 @@ class Recording:
         states: In our own environments, what is drawn, by name, at the start and after each step.
         plans: An arm's planned angles before each step, (steps, ahead, joints), padded with NaN.
         pictures: In others that render to arrays, the frames' "shape", zlib "bytes" and "ends".
+        traces: In those that cannot, the first entries of the observations, by name.
         replay: In any other, the reset's "seed", "generator" and "options", and the "actions".
     """
 
@@ -56,6 +56,7 @@ class Recording:
     states: dict[str, Array] | None = field(default=None, repr=False)
     plans: NDArray[np.float32] | None = field(default=None, repr=False)
     pictures: Data | None = field(default=None, repr=False)
+    traces: dict[str, Array] | None = field(default=None, repr=False)
     replay: Data | None = field(default=None, repr=False)
 
     @property
@@ -93,7 +94,10 @@ class _Take:
         self.environment = base_recipe(env)
         self.ours = self.environment is not None and isinstance(base, MotorEnv)
         self.filmed = not self.ours and env.render_mode == "rgb_array"
-        self.fps = float(env.metadata.get("render_fps") or _DEFAULT_FPS)
+        self.traced = _traced(env)
+        task = getattr(base, "task", None)
+        usual = 1 / task.dt if isinstance(task, ArmTask) else _DEFAULT_FPS
+        self.fps = float(env.metadata.get("render_fps") or usual)
         generator = None if self.ours or seed is not None else copy.deepcopy(base.np_random)
         self.reset = {"seed": seed, "generator": generator, "options": copy.deepcopy(options)}
         self.moments: list[Any] = []
@@ -101,11 +105,14 @@ class _Take:
         self.rewards: list[float] = []
         self.success: bool | None = None
 
-    def look(self, env: Env) -> None:
+    def look(self, env: Env, observation: Any) -> None:
         if self.ours:
             self.moments.append(env.unwrapped.snapshot())  # type: ignore[attr-defined]
         elif self.filmed:
             self.moments.append(compress(env.render()))
+        elif self.traced:
+            flat = np.asarray(gym.spaces.flatten(env.observation_space, observation))
+            self.moments.append(flat[list(self.traced.values())])
 
     def finish(self, label: str) -> Recording:
         source: Data = {}
@@ -114,6 +121,8 @@ class _Take:
             source["states"] = {name: np.array([m[name] for m in self.moments]) for name in names}
         elif self.filmed:
             source["pictures"] = pack(self.moments)
+        elif self.traced:
+            source["traces"] = dict(zip(self.traced, np.array(self.moments, float).T, strict=True))
         elif is_plain(self.reset["options"]) and is_plain(self.actions):
             uniform = all(isinstance(action, np.ndarray) for action in self.actions)
             actions = np.array(self.actions) if uniform else list(self.actions)
@@ -125,8 +134,11 @@ class _Take:
 class TrialRecorder(gym.Wrapper[Any, Any, Any, Any]):
     """Records each episode that passes through it, or the latest ``keep``, and changes nothing."""
 
+    only_watches = True
+
     def __init__(self, env: Env, keep: int | None = None) -> None:
         super().__init__(env)
+        keep = None if keep is None else check_count("keep", keep, 1)
         self._takes: deque[tuple[int, _Take]] = deque(maxlen=keep)
         self._starting: _Take | None = None
 
@@ -138,7 +150,7 @@ class TrialRecorder(gym.Wrapper[Any, Any, Any, Any]):
     def reset(self, *, seed: int | None = None, options: Data | None = None) -> tuple[Any, Data]:
         take = _Take(self.env, seed, options)
         result = self.env.reset(seed=seed, options=options)
-        take.look(self.env)
+        take.look(self.env, result[0])
         self._starting = take  # It becomes a trial at its first step.
         return result
 
@@ -153,7 +165,7 @@ class TrialRecorder(gym.Wrapper[Any, Any, Any, Any]):
             take.actions.append(given)
             take.rewards.append(float(reward))
             take.success = bool(info["is_success"]) if "is_success" in info else None
-            take.look(self.env)
+            take.look(self.env, result[0])
         return result
 
 
@@ -167,7 +179,7 @@ def record(agent: Policy, env: Env, seed: int = 0) -> Recording:
         )
         memory = state[0] if isinstance(state, tuple) else None
         plan = getattr(memory, "planned_angles", None)
-        plans.append(None if plan is None else np.array(plan, dtype=np.float32))
+        plans.append(None if plan is None else np.array(plan[:AHEAD], dtype=np.float32))
         observation, _, terminated, truncated, _ = recorder.step(action)
         if terminated or truncated:
             label = str(getattr(agent, "name", type(agent).__name__))
@@ -187,6 +199,21 @@ def pack(frames: list[tuple[tuple[int, ...], bytes]]) -> Data:
         "shape": shapes[0],
         "bytes": np.frombuffer(b"".join(parts), dtype=np.uint8),
         "ends": np.cumsum([len(part) for part in parts]),
+    }
+
+
+def _traced(env: Env) -> dict[str, int]:
+    """If ``env`` has no pictures, the names and places of the observation entries to plot."""
+    space, task = env.observation_space, getattr(env.unwrapped, "task", None)
+    if "rgb_array" in env.metadata.get("render_modes", ()) or not space.is_np_flattenable:
+        return {}
+    kinds = ("observation",) * min(gym.spaces.flatdim(space), MAX_TRACES)
+    if isinstance(task, ArmTask) and space is env.unwrapped.observation_space:
+        kinds = task.observation[:MAX_TRACES]
+    return {
+        f"{kind} {kinds[: place + 1].count(kind)}": place
+        for place, kind in enumerate(kinds)
+        if kind != "clock"
     }
 
 

@@ -13,6 +13,7 @@ from motorlearn.arrays import Data
 from motorlearn.envs.rendering.canvas import Frame
 from motorlearn.envs.rendering.viewer import make_scene
 from motorlearn.envs.single import MotorEnv
+from motorlearn.scripts.playback.chart import Chart
 from motorlearn.scripts.playback.episode import Recording, compress, pack
 
 _REMEDY = "Record it from an environment made with render_mode='rgb_array'."
@@ -32,6 +33,8 @@ class _Lazy(Sequence[Frame]):
 
 
 def frames_of(recording: Recording, ghost: bool) -> Sequence[Frame]:
+    if recording.traces is not None:
+        return _Lazy(len(recording.rewards) + 1, Chart(recording.traces).draw)
     if (track := recording.states) is None:
         return _unpack(recording.pictures or _film(recording))
     scene = make_scene(cast(MotorEnv, _make(recording).unwrapped))
@@ -62,18 +65,17 @@ def _make(recording: Recording, **extras: Any) -> Env:
     name = recording.environment["id"]
     # Only what is registered already: an id of the form "module:name" would import that module.
     if name not in gym.registry:
-        raise ValueError(f"{name!r} is not registered: import the module that registers it first.")
+        raise ValueError(
+            f"{name!r} is not registered: first import the module that registers it (--import)."
+        )
     return gym.make(name, max_episode_steps=-1, **recording.environment["options"], **extras)
 
 
 def _film(recording: Recording) -> Data:
     """Take the recorded actions again, and check that they earn the recorded rewards."""
-    with _make(recording) as env:
-        name = env.spec.id if env.spec else "The environment"
-        if "rgb_array" not in env.metadata.get("render_modes", ()):
-            raise ValueError(f"{name} cannot be shown: it has no 'rgb_array' render mode.")
     replay = cast(Data, recording.replay)
     with _make(recording, render_mode="rgb_array") as env:
+        name = env.spec.id if env.spec else "The environment"
         if replay["generator"] is not None:
             env.unwrapped.np_random = copy.deepcopy(replay["generator"])
         env.reset(seed=replay["seed"], options=replay["options"])

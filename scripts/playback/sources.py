@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from motorlearn.options import check_choice, check_names
+from motorlearn.scripts.comparison.plan import short_name
 from motorlearn.scripts.comparison.store import Run, read_runs
 from motorlearn.scripts.playback.episode import Recording
 
@@ -40,10 +41,8 @@ def _runs(folder: Path, env: str | None, seed: int | None) -> dict[str, Run]:
     runs = read_runs(folder)
     if not runs:
         raise ValueError(f"{folder} has no finished run to play.")
-    names = {_short(run.env): run.env for run in runs} | {run.env: run.env for run in runs}
-    if env is not None and env not in names and _short(env) not in names:
-        check_choice("environment", env, dict.fromkeys(run.env for run in runs))
-    chosen = runs[0].env if env is None else names.get(env) or names[_short(env)]
+    names = dict.fromkeys(run.env for run in runs)
+    chosen = runs[0].env if env is None else check_choice("environment", short_name(env), names)
     runs = [run for run in runs if run.env == chosen]
     if seed is not None:
         check_choice("seed", str(seed), dict.fromkeys(str(run.seed) for run in runs))
@@ -52,10 +51,6 @@ def _runs(folder: Path, env: str | None, seed: int | None) -> dict[str, Run]:
         if seed in (None, run.seed):
             first.setdefault(run.agent, run)
     return first
-
-
-def _short(env: str) -> str:
-    return env.removeprefix("motorlearn/").removesuffix("-v0")
 
 
 def _episodes(run: Run, trials: bool) -> list[Recording]:

@@ -10,9 +10,8 @@ from pathlib import Path
 import click
 
 from motorlearn.options import check_names
-from motorlearn.scripts import arguments
+from motorlearn.scripts import arguments, folders
 from motorlearn.scripts import reproduce as package
-from motorlearn.scripts.comparison import store
 from motorlearn.scripts.progress import progress_bars
 from motorlearn.scripts.reproduce.finding import Experiment, Finding
 from motorlearn.scripts.tables import print_table, write_csv
@@ -49,9 +48,11 @@ def reproduce(
     check_names("reproduction", names, [*known, "all"])
     chosen = list(known if "all" in names else dict.fromkeys(names))
     for name in chosen:
-        if out is not None and not overwrite and not store.is_empty(out / name):
-            raise ValueError(f"{out / name} is not empty: choose another --out, or --overwrite.")
-    out = store.claim(out, "reproduce")
+        if out is not None and not overwrite and not folders.is_empty(out / name):
+            raise ValueError(
+                f"{out / name} is not empty: choose another --out, or pass --overwrite."
+            )
+    out = folders.claim(out, "reproduce")
     results = dict(_run([(name, out / name) for name in chosen], workers))
     findings = [finding for name in chosen for finding in results.get(name, [])]
     for name in filter(results.__contains__, chosen):

@@ -12,8 +12,8 @@ import motorlearn
 from motorlearn.scripts import cli
 from motorlearn.scripts.benchmarks import command as benchmarks
 from motorlearn.scripts.benchmarks.measure import Row
-from motorlearn.scripts.compare import _merge
 from motorlearn.scripts.comparison import store
+from motorlearn.scripts.comparison.overrides import override
 from motorlearn.scripts.comparison.plan import make_plan, read_config
 from motorlearn.scripts.reproduce import command as reproductions
 
@@ -74,6 +74,10 @@ def test_every_command_has_help(name):
         (f"{COMPARE} --agents a=random,a=sac", "twice"),
         (f"{COMPARE} -a randon.x=1", "Did you mean 'random'?"),
         (f"{COMPARE} --seeds 1000000000", "seeds must be"),
+        (f"{COMPARE} --episodes 1000001", "episodes must be"),
+        (f"{COMPARE} --workers 5000", "--workers"),
+        (f"{TRAIN} --steps 1e13", "steps must be"),
+        ("train FittedArm-v0 --steps 5", "a fitted model or its file"),
         (f"{COMPARE} --agents srv", "needs a task of the kind 'shot'"),
         ("report nowhere", "not a folder that"),
         ("benchmark startap", "Did you mean 'startup'?"),
@@ -125,14 +129,14 @@ def test_train_saves_an_agent_that_earns_the_reported_return():
 def test_nothing_is_overwritten_unasked():
     assert command(TRAIN).exit_code == command(f"{TRAIN} --seed 1").exit_code == 0
     assert [store.read_runs(f"runs/train-{n}")[0].seed for n in (1, 2)] == [0, 1]
-    Path("runs/train-1/notes.txt").write_text("mine")
+    Path("runs/train-1/episodes/notes.txt").write_text("mine")
     assert "--overwrite" in command(f"{TRAIN} --out runs/train-1").stderr
     assert "not a comparison" in command(f"{COMPARE} --out runs/train-1").stderr
     assert command(f"{TRAIN} --out runs/train-1 --overwrite -e mases=1").exit_code == 1
     assert len(store.read_runs("runs/train-1")[0].episodes) == 2
     assert command(f"{TRAIN} --out runs/train-1 --overwrite --steps 9").exit_code == 0
     assert len(store.read_runs("runs/train-1")[0].episodes) == 1
-    assert Path("runs/train-1/notes.txt").read_text() == "mine"
+    assert Path("runs/train-1/episodes/notes.txt").read_text() == "mine"
 
 
 def test_a_damaged_or_newer_run_is_refused():
@@ -150,6 +154,7 @@ def test_the_command_line_wins_over_the_file_and_seed_0_comes_first():
         [envs.heavy]
         id = "TwoLinkArm-v0"
         options = { masses = [2, 1] }
+        reward_threshold = -3
         [envs.SwingUp-v0]
         [agents.sac]
         steps = 5e4
@@ -164,7 +169,7 @@ def test_the_command_line_wins_over_the_file_and_seed_0_comes_first():
     """)
     asked = dict.fromkeys(["agents", "seeds", "episodes"])
     asked |= {"steps": "blind=300", "reward": "m:f", "agent_options": {"sac.tau": 0.2}}
-    plan = make_plan(_merge(read_config(Path("plan.toml")), [], **asked, env_options={}))
+    plan = make_plan(override(read_config(Path("plan.toml")), [], **asked, env_options={}))
     assert [(job.env, job.agent, job.seed, job.entrant.steps) for job in plan.jobs] == [
         ("heavy", "sac", 0, 50_000),
         ("SwingUp-v0", "sac", 0, 50_000),
@@ -179,7 +184,7 @@ def test_the_command_line_wins_over_the_file_and_seed_0_comes_first():
     )
     assert (heavy.env_options, usual.env_options) == ({"control": "torque_rate"}, {})
     assert blind.options == {"describe": False, "reward": "m:f"}
-    assert plan.targets["heavy"] == (None, None) and plan.targets["SwingUp-v0"][1] == -1.19075
+    assert plan.targets["heavy"] == (-3, None) and plan.targets["SwingUp-v0"][1] == -1.19075
 
 
 @pytest.mark.parametrize(
@@ -191,6 +196,10 @@ def test_the_command_line_wins_over_the_file_and_seed_0_comes_first():
         ("steps = 5\nenvs = ['SwingUp']\n[agents.sac.on.Swing]", "Did you mean 'SwingUp-v0'?"),
         ("steps = 5\nenvs = ['SwingUp']\nagents = ['sac', 'SAC']", "differ only in case"),
         ("steps = 5,000", "line 1"),
+        (
+            f"steps = 5\nseeds = 10000\nenvs = ['SwingUp']\nagents = {[*'abcdefghijk']}",
+            "100,000 runs",
+        ),
     ],
 )
 def test_a_wrong_file_gets_one_line(text, message):

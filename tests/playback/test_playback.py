@@ -11,6 +11,8 @@ from gymnasium.utils.env_checker import data_equivalence
 from PIL import Image, ImageSequence
 
 import motorlearn
+from motorlearn.agents.vectors import native_vector
+from motorlearn.envs.rendering.canvas import BLUE
 from motorlearn.scripts.cli import main
 from motorlearn.scripts.playback.episode import Recording, TrialRecorder, record
 from motorlearn.scripts.playback.player import Player
@@ -263,3 +265,41 @@ def test_play_names_what_is_wrong_in_one_line(results, words, cause):
     assert done.exit_code != 0
     assert cause in done.output
     assert done.output.count("\n") == 1
+
+
+class Blind(gym.Env):
+    """Draws nothing, is not registered, and counts up in one entry of its observation."""
+
+    observation_space, action_space = gym.spaces.Box(-9, 9, (40,)), gym.spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        self.seen = np.zeros(40, np.float32)
+        return self.seen, {}
+
+    def step(self, action):
+        self.seen[1] += 1
+        return self.seen, 1.0, self.seen[1] == 4, False, {}
+
+
+def test_an_environment_that_draws_nothing_plays_as_a_chart(tmp_path):
+    record(Steady(0), Blind()).save(tmp_path / "blind.npz")
+    recording = Recording.load(tmp_path / "blind.npz")
+    assert len(recording.traces) == 16
+    assert recording.traces["observation 2"].tolist() == [0, 1, 2, 3, 4]
+    dots = [np.argwhere((frame[68:96, 110:] == BLUE).all(axis=2)) for frame in recording.frames()]
+    rows, columns = np.array([dot.mean(axis=0) for dot in dots]).T
+    assert (np.diff(rows) < 0).all() and np.diff(columns) == pytest.approx([90] * 4, abs=1)
+
+
+def test_plans_take_no_more_room_a_step_in_a_long_episode():
+    assert arm(3, plan=np.zeros((5000, 2))).plans.shape == (3, 256, 2)
+
+
+@pytest.mark.parametrize("watcher", [TrialRecorder, gym.wrappers.RecordEpisodeStatistics])
+def test_an_agent_that_was_watched_is_saved_with_its_environment(watcher, tmp_path):
+    env = watcher(gym.make("motorlearn/OneLinkArm-v0", masses=2, max_episode_steps=7))
+    agent = motorlearn.make_agent("random", env, seed=0).learn(3)
+    agent.save(tmp_path / "agent.npz")
+    loaded = motorlearn.load_agent(tmp_path / "agent.npz").learn(2)
+    assert loaded.env.unwrapped.options["masses"] == 2 and loaded.env.spec.max_episode_steps == 7
+    assert native_vector(env, 8) is None  # Copies would practise unseen.

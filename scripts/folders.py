@@ -1,0 +1,34 @@
+"""Choosing a folder to write into, so that nothing is lost."""
+
+import itertools
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+
+def is_empty(folder: Path) -> bool:
+    """Whether writing there can lose nothing. A kill may have left a hidden scratch file."""
+    return not folder.exists() or all(path.name.startswith(".") for path in folder.iterdir())
+
+
+def claim(folder: Path | None, stem: str) -> Path:
+    """Make ``folder``, or by default the first free one of runs/stem-1, runs/stem-2 and so on."""
+    if folder is not None:
+        folder.mkdir(parents=True, exist_ok=True)
+        return folder
+    Path("runs").mkdir(exist_ok=True)
+    for number in itertools.count(1):
+        with suppress(FileExistsError):
+            (fresh := Path("runs", f"{stem}-{number}")).mkdir()
+            break
+    return fresh
+
+
+@contextmanager
+def tidy(folder: Path) -> Iterator[None]:
+    """Remove ``folder`` afterwards if nothing was written there."""
+    try:
+        yield
+    finally:
+        with suppress(OSError):
+            folder.rmdir()
