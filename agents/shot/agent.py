@@ -29,6 +29,9 @@ _RIVAL_FROM = 30  # shots, after which the outcome model's forecasts compete wit
 _SCOUTING_FROM = 100  # and after which it chooses one shot in ten
 _LEAD = 5.0  # the log Bayes factor at which it takes over
 _THESIS_OPENING = 100
+# The first distances soon leave few particles, about an anchor that may be poor. So the aiming
+# model starts afresh, about the best shot yet, at these multiples of the opening's length.
+_FRESH_STARTS = 1.5 ** np.arange(1, 6)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -174,10 +177,14 @@ class ShotAgent(BoxAgent):
         shots = Shots(table[:, :-2], table[:, -1], None if self._binary else -table[:, -2])
         # A copy takes the update, so that an interrupted one leaves nothing half done.
         aim = copy.copy(self._aim)
+        opening = 3 * self.size
         if aim is None or not aim.suits(shots.inputs[-1:]):
-            if not (shots.hits.any() if self._binary else self._count >= 3 * self.size):
+            if not (shots.hits.any() if self._binary else self._count >= opening):
                 return
-            aim = AimModel.prior(shots, self.size, self.rng)
+            aim = AimModel.prior(shots, self.size, int(table[:, -2].argmax()), self.rng)
+        elif not self._binary and self._count in np.ceil(opening * _FRESH_STARTS):
+            best = int(aim.predict(shots.inputs).argmax())
+            aim = AimModel.prior(shots, self.size, best, self.rng)
         if aim is not None:
             aim.update(shots, self.rng)
         self._aim, self._aims = aim, aim is not None

@@ -31,6 +31,7 @@ _MOVES = (15, 60, 3000)  # the fewest and most after a resampling, and else this
 _OFFSET, _MEASURED_OFFSET, _SLOPE, _CURVATURE, _CROSS, _FREEDOM = 1.5, 4.0, 15.0, 15.0, 4.0, 3.0
 # Log-normal medians: of the noise on an action, of other noise, and of misfit as a share of f.
 _NOISE, _FLOOR, _MISFIT, _LOG_SPREAD = 0.04, 0.3, 0.07, 0.7
+_MEASURED_NOISE, _MEASURED_MISFIT = 0.07, 0.12  # Distances also bring in far, ill-fitting shots.
 _INWARD = 2.0  # the power of the first shots' preference for the interior
 _SLIP = 1e-3  # the chance of an outcome that the model cannot explain
 
@@ -57,7 +58,7 @@ class AimModel:
 
     actions: int  # how many of the inputs are actions
     contexts: Scaling  # as the shots before the prior showed it
-    anchor: Array  # the scaled inputs of the best early shot, about which f is expanded
+    anchor: Array  # the scaled inputs of a good early shot, about which f is expanded
     unit: float | None  # the typical distance of early shots, if distances are measured
     particles: Array
     log_weights: Array
@@ -65,13 +66,12 @@ class AimModel:
     seen: int = 0
 
     @classmethod
-    def prior(cls, shots: Shots, actions: int, rng: np.random.Generator) -> Self | None:
-        """The model before it has seen ``shots``, which hold a hit or else distances.
+    def prior(cls, shots: Shots, actions: int, best: int, rng: np.random.Generator) -> Self | None:
+        """The model before it has seen ``shots``, anchored at the ``best`` of them.
 
         There is none for more than eight inputs.
         """
         contexts, distances = Scaling.of(shots.inputs[:, actions:]), shots.distances
-        best = shots.hits.argmax() if distances is None else distances.argmin()
         [anchor] = _scaled(shots.inputs[[best]], actions, contexts)
         if (size := len(anchor)) > _MOST_INPUTS:
             return None
@@ -224,7 +224,8 @@ class AimModel:
         terms, actions = self._terms, self.actions
         values = particles[:, :terms].astype(np.float32) @ basis
         logs = _LOG_SPREAD * particles[:, terms : terms + actions + 2]
-        noises = (np.exp(logs) * [_MISFIT, *[_NOISE] * actions, _FLOOR]).astype(np.float32) ** 2
+        misfit, noise = (_MEASURED_MISFIT, _MEASURED_NOISE) if self.unit else (_MISFIT, _NOISE)
+        noises = (np.exp(logs) * [misfit, *[noise] * actions, _FLOOR]).astype(np.float32) ** 2
         variance = np.einsum("kpr,kpr,pk->pr", values, values, noises[:, :-1]) + noises[:, -1:]
         return values[0], 1 / np.sqrt(variance)
 
@@ -249,7 +250,7 @@ class AimModel:
                 gain = self._windows(particles, shots.inputs)
                 size = gain * (shots.distances / self.unit).clip(1e-6, 1e3).astype(np.float32)
                 # A shot hits if |f| < 1, with a soft edge since the factor is only approximate.
-                chances = 0.5 - 0.5 * np.tanh(3 * np.log(size))
+                chances = 0.5 - 0.5 * np.tanh(6 * np.log(size))
                 either = (_student((size + side) * sharpness) for side in (error, -error))
                 density = gain * sharpness * (next(either) + next(either))
             chances *= 1 - 2 * _SLIP

@@ -150,6 +150,6 @@ def test_the_aiming_model_recovers_a_curved_ridge():
     rng = np.random.default_rng(0)
     X = rng.uniform(-1, 1, (600, 2))
     shots = Shots(X, 1.0 * (rng.random(600) < chance(X)), None)
-    model = AimModel.prior(shots, 2, rng)
+    model = AimModel.prior(shots, 2, shots.hits.argmax(), rng)
     model.update(shots, rng)
     assert np.abs(model.predict(X) - chance(X)).mean() < 0.03
