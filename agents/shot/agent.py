@@ -79,6 +79,7 @@ class ShotAgent(BoxAgent):
         self._model: OutcomeModel | None = None
         self._fitted = 0  # the shots behind that model
         self._evidence = 0.0  # the log Bayes factor for it, against the aiming model
+        self._searched: tuple[object, Array] = None, np.empty(0)  # the last search, and its answer
 
     @property
     def told(self) -> str:
@@ -225,11 +226,15 @@ class ShotAgent(BoxAgent):
             best = self._table[: self._count, -2].argmax() if scored else None
             point = np.zeros(self.size) if best is None else self._table[best, : self.size]
             return np.tile(point, (len(contexts), 1))
+        # A search takes a millisecond, and a fixed target asks for the same one again and again.
+        if self._searched[0] == (question := (self._count, contexts.tobytes())):
+            return self._searched[1]
         good = self._good_points()
         starts = np.vstack(
             [good[:: -(len(good) // 48 + 1)], even_points(np.arange(32.0), self.size)]
         )
-        return maximise(score, starts, contexts)
+        self._searched = question, (points := maximise(score, starts, contexts))
+        return points
 
     def to_data(self) -> Data:
         aim = self._aim and dataclasses.asdict(self._aim)

@@ -11,7 +11,8 @@ is several times faster and far finer than its sampling error.
 """
 
 from dataclasses import dataclass
-from typing import NamedTuple, Self, TypeAlias
+from functools import cache
+from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -211,12 +212,9 @@ class AimModel:
     def _basis(self, inputs: Array) -> Singles:
         """f's terms, then their derivatives by each action, (1 + actions, terms, rows)."""
         factors = self._factors(inputs)
-        i, j = np.nonzero(np.tri(len(factors)).T)
-        scales = np.where(i == 0, _SLOPE, np.where(i == j, _CURVATURE, _CROSS))
-        scales[0] = _MEASURED_OFFSET if self.unit else _OFFSET
-        by = np.arange(1, self.actions + 1)[:, None, None]
-        slopes = (i[:, None] == by) * factors[j] + (j[:, None] == by) * factors[i]
-        basis = np.concatenate([[factors[i] * factors[j]], slopes]) * scales[:, None]
+        i, j, scales, by_i, by_j = _monomials(len(factors), self.actions, bool(self.unit))
+        first, second = factors[i], factors[j]
+        basis = np.concatenate([[first * second], by_i * second + by_j * first]) * scales
         return np.asarray(basis, dtype=np.float32)
 
     def _errors(self, particles: Array, basis: Singles) -> tuple[Singles, Singles]:
@@ -263,6 +261,16 @@ def _scaled(inputs: Array, actions: int, contexts: Scaling) -> Array:
     """The actions, then those entries of the context that vary, each spanning about [−1, 1]."""
     varying = contexts.apply(inputs[:, actions:])[:, contexts.gain > 0]
     return np.hstack([inputs[:, :actions], varying / 4])
+
+
+@cache
+def _monomials(factors: int, actions: int, measured: bool) -> tuple[Any, ...]:
+    """Each term's two factors, its prior scale, and whether either factor is each action."""
+    i, j = np.nonzero(np.tri(factors).T)
+    scales = np.where(i == 0, _SLOPE, np.where(i == j, _CURVATURE, _CROSS))
+    scales[0] = _MEASURED_OFFSET if measured else _OFFSET
+    by = np.arange(1, actions + 1)[:, None, None]
+    return i, j, scales[:, None], 1.0 * (i[:, None] == by), 1.0 * (j[:, None] == by)
 
 
 def _within_window(error: Singles, sharpness: Singles) -> Singles:

@@ -39,6 +39,8 @@ class BoxAgent(BatchAgent):
         """The best point for each context."""
 
     def _best_actions(self, observations: Array) -> Array:
+        if len(observations) == 1:
+            return self._to_action(self._best_points(observations))
         contexts, which = np.unique(observations, axis=0, return_inverse=True)
         parts = [self._best_points(contexts[rows]) for rows in chunks(len(contexts))]
         return self._to_action(np.vstack(parts))[which.ravel()]
