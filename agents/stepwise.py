@@ -111,8 +111,9 @@ class StepwiseAgent(Agent):
         deterministic: bool = True,
     ) -> tuple[Any, Any]:
         rows, batched = self._rows(observation)
-        actions, rng = [], None if deterministic else self._predict_rng
+        actions: Any = []
         if len(rows):
+            rng = None if deterministic else self._predict_rng
             with one_thread():
                 actions, state = self._act_on_rows(rows, state, episode_start, rng)
         legal = self._legal(actions, len(rows))

@@ -1,24 +1,18 @@
 """All that the agent believes about its environment, fitted to the transitions that it has kept."""
 
 import dataclasses
-from typing import Any
 
 import numpy as np
 
 from motorlearn.agents.general.endings import Deadline, Hazard
 from motorlearn.agents.general.layout import Layout, Rows, spread, unclipped, unjolted
+from motorlearn.agents.general.regressors import fit, plug, predict
 from motorlearn.agents.general.spaces import MOST_OBSERVED, Controls, observation_bounds
-from motorlearn.agents.models.plugged import PluggedRegressor
-from motorlearn.agents.models.regressor import Regressor, make_regressor
+from motorlearn.agents.models.regressor import Regressor
 from motorlearn.agents.planning.dynamics import CHANGE, Form, KernelDynamics, encode
 from motorlearn.agents.world import World
 from motorlearn.arrays import Array, Data, Mask
 
-# Smaller than the regressors' defaults, since a plan takes thousands of queries.
-_SETTINGS: dict[str, Data] = {
-    "hyperbf": {"centers": 200, "search_rows": 250, "warm_start": True},
-    "lwr": {"warm_start": True},
-}
 _FARTHEST = 1e4  # standard deviations from the data, at which states are held for their costs
 
 
@@ -73,7 +67,7 @@ class WorldModel:
         self._low, self._high = observation_bounds(world.observation_space)
         self._given = world.reward
         self.motion, self.reward, self.bonus = (
-            PluggedRegressor(_regressor(regressor or name, degree)) for degree in (1, 2, 2)
+            plug(regressor or name, degree) for degree in (1, 2, 2)
         )
         self.hazard: Hazard | None = None
         self.deadline: Deadline | None = None
@@ -107,12 +101,12 @@ class WorldModel:
         if self.summary.constant[0]:
             return np.full(len(states), self.summary.ceilings[0])
         inputs = np.hstack([self.layout.features(states), controls])
-        return self.reward.regressor.predict(inputs).clip(max=float(self.summary.ceilings[0]))
+        return predict(self.reward, inputs).clip(max=float(self.summary.ceilings[0]))
 
     def bonuses(self, after: Array) -> Array:
         if not self.has_bonus or self.summary.constant[1]:
             return np.full(len(after), self.summary.ceilings[1])
-        bonuses = self.bonus.regressor.predict(self.layout.features(after))
+        bonuses = predict(self.bonus, self.layout.features(after))
         return bonuses.clip(max=float(self.summary.ceilings[1]))
 
     def log_odds(self, after: Array, rewards: Array) -> Array:
@@ -133,7 +127,7 @@ class WorldModel:
         changes, ended = layout.changes(rows), rows.terminated
         smooth = unclipped(rows, layout, self._low, self._high) & unjolted(rows, changes)
         inputs = encode(np.hstack([states, rows.controls]), layout.angles)
-        self.motion.regressor.fit(inputs[smooth], changes[smooth])
+        fit(self.motion, inputs[smooth], changes[smooth])
         self._compile()
 
         seen = np.vstack([states, after])
@@ -175,11 +169,11 @@ class WorldModel:
         ended, extra = rows.terminated, np.zeros(1)
         ordinary = ended if ended.all() else ~ended
         inputs = np.hstack([self.layout.features(states), rows.controls])
-        self.reward.regressor.fit(inputs[ordinary], rows.rewards[ordinary])
+        fit(self.reward, inputs[ordinary], rows.rewards[ordinary])
         self.has_bonus = not ordinary.all()
         if self.has_bonus:
-            extra = rows.rewards[ended] - self.reward.regressor.predict(inputs[ended])
-            self.bonus.regressor.fit(self.layout.features(after[ended]), extra)
+            extra = rows.rewards[ended] - predict(self.reward, inputs[ended])
+            fit(self.bonus, self.layout.features(after[ended]), extra)
         return [rows.rewards[ordinary], extra]
 
     def _stakes(self, states: Array, controls: Array, after: Array) -> float:
@@ -243,12 +237,3 @@ class WorldModel:
         self.deadline = data["deadline"] and Deadline(**data["deadline"])
         self.fitted, self.has_bonus = True, data["has_bonus"]
         self._compile()
-
-
-def _regressor(regressor: str | Regressor, degree: int) -> Regressor:
-    made: Any = make_regressor(regressor)
-    if isinstance(regressor, str) and regressor in _SETTINGS:
-        made.set_params(degree=degree, **_SETTINGS[regressor])
-        if regressor == "lwr" and degree == 2:  # Left to itself, it may take in hundreds.
-            made.set_params(neighbours=24)
-    return made  # type: ignore[no-any-return]

@@ -66,9 +66,10 @@ def test_the_order_of_entries_and_the_action_bounds_make_no_difference(tmp_path)
     assert pendulum_return(loaded, disguised_pendulum()) > -140
 
 
-def test_the_reward_is_learned_and_a_rescaled_one_too():
+@pytest.mark.parametrize("name", ["hyperbf", "lwr"])
+def test_the_reward_is_learned_and_a_rescaled_one_too(name):
     env = wrappers.TransformReward(gym.make("Pendulum-v1"), lambda r: 1e4 + 1e3 * r)
-    agent = motorlearn.make_agent("hyperbf", env, 0).learn(200)
+    agent = motorlearn.make_agent(name, env, 0).learn(200)
     assert pendulum_return(agent, "Pendulum-v1") > -140
 
 
@@ -129,6 +130,15 @@ def test_it_finds_an_arms_deadline_and_what_the_last_step_pays():
     agent.learn(800)
     assert agent.model.deadline.steps_left(agent.model.layout.states(agent.rows.before))[0] == 50
     assert motorlearn.evaluate(agent, "motorlearn/OneLinkArm-v0", 1).success_rate == 1
+
+
+@pytest.mark.parametrize("name", ["hyperbf", "lwr"])
+def test_what_it_knows_of_failing_survives_saving(name, tmp_path):
+    agent = motorlearn.make_agent(name, "CartPole-v1", 0, horizon=20).learn(60)
+    agent.save(tmp_path / "agent.npz")
+    loaded, start = motorlearn.load_agent(tmp_path / "agent.npz"), np.array([0.5, 0.2, 0.0, 0.0])
+    ours, theirs = (each.predict(start)[1][0][1].plan for each in (agent, loaded))
+    assert agent.model.hazard is not None and ours.cost == theirs.cost > 0
 
 
 def test_episodes_of_one_step_are_a_bandit():
