@@ -186,7 +186,8 @@ def _suggestion_time(inputs: int, noise: float) -> Row:
 
     seconds = [cpu_seconds(step, repeats=1) for _ in range(220)]
     job = f"slowest suggestion at 200 to 220 points, {inputs} inputs{', noisy' if noise else ''}"
-    return Row(job, 1000 * max(seconds[200:]), "ms", peak_mb=peak_mb(step))
+    memory = max(peak_mb(step) for _ in range(20))
+    return Row(job, 1000 * max(seconds[200:]), "ms", peak_mb=memory)
 
 
 def _noisy_branin(seeds: int) -> Row:
