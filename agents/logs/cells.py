@@ -8,9 +8,21 @@ import numpy as np
 
 from motorlearn.arrays import Array
 
-TIME_UNITS = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9, "days": 86_400.0}
-ANGLE_UNITS = {"rad": 1.0, "deg": math.pi / 180}
-_SPELLINGS = {"°": "deg", "degree": "deg", "degrees": "deg", "μs": "us", "msec": "ms", "usec": "us"}
+TIME_UNITS = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9, "min": 60.0, "days": 86_400.0}
+ANGLE_UNITS = {"rad": 1.0, "mrad": 1e-3, "deg": math.pi / 180, "rev": 2 * math.pi}
+_SPELLINGS = {
+    spelling: unit
+    for unit, spellings in {
+        "s": ("sec", "seconds"),
+        "ms": ("msec", "millis", "milliseconds"),
+        "us": ("μs", "usec", "micros", "microseconds"),
+        "min": ("minutes",),
+        "rad": ("radians",),
+        "deg": ("°", "degree", "degrees"),
+        "rev": ("turns", "revolutions"),
+    }.items()
+    for spelling in spellings
+}
 
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([.,'\s])\d{3}(?:\1\d{3})*(?:(?!\1)[.,]\d+)?")
 _CLOCK = re.compile(
@@ -36,15 +48,15 @@ class Numbers:
     """Reads one file's numbers, which have decimal points or decimal commas, but not both."""
 
     def __init__(self) -> None:
-        self._mark: str | None = None
+        self.mark: str | None = None
 
     def __call__(self, cells: Sequence[str]) -> Array:
         text = "".join(cells)
-        marks = {mark for mark in ".," if mark in text} | set(self._mark or "")
+        marks = {mark for mark in ".," if mark in text} | set(self.mark or "")
         try:
             values = np.array([cell.replace(",", ".") for cell in cells], dtype=float)
             if len(marks) < 2 and "_" not in text and np.isfinite(values).all():
-                self._mark = next(iter(marks), None)
+                self.mark = next(iter(marks), None)
                 return values
         except ValueError:
             pass
@@ -64,14 +76,14 @@ class Numbers:
             raise BadCell(
                 place, f"holds {cell[:40]!r}, which is not a number" if cell else "is empty"
             )
-        mark = "," if "," in text else "." if "." in text else self._mark
-        if self._mark not in (None, mark):
+        mark = "," if "," in text else "." if "." in text else self.mark
+        if self.mark not in (None, mark):
             raise BadCell(
                 place,
-                f"holds {cell!r}, but other cells have {self._mark!r} as their decimal mark; "
+                f"holds {cell!r}, but other cells have {self.mark!r} as their decimal mark; "
                 "use one mark, and no thousands separators",
             )
-        self._mark = mark
+        self.mark = mark
         return value
 
 

@@ -23,7 +23,7 @@ from motorlearn.agents.planning.dynamics import evaluate
 from motorlearn.arrays import Array, Data
 from motorlearn.kernel import Kernel
 
-STARTS = 32  # On the hardest arms that we tried, about one in four finds the best geometry.
+STARTS = 32  # For an arm with axes at right angles, about one in four finds the best geometry.
 START_ROWS = 120
 _NUDGE = 1e-6
 

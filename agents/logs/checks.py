@@ -7,7 +7,7 @@ from motorlearn.agents.logs.reading import Columns
 from motorlearn.arrays import Array
 
 LEAST_STEPS = 30
-MOST_DOUBT = 0.25  # the standard error of a torque's effect, as a share of it
+MOST_DOUBT = 0.15  # the standard error of a torque's effect, as a share of it
 MOST_ERROR = 0.5  # as a share of constant speed's
 
 
@@ -32,7 +32,7 @@ def check_determined(doubt: Array, columns: Columns) -> None:
     if not doubt[worst := doubt.argmax()] <= MOST_DOUBT:
         raise ValueError(
             f"The logs do not show what the torque {columns.torques[worst]!r} does: its effect is "
-            f"uncertain by over {MOST_DOUBT:.0%}, so a model would follow these runs and no other. "
+            f"uncertain by over {MOST_DOUBT:.0%}, so a model could be far off beside these runs. "
             "Record more, with torques that vary briskly and do not just follow the motion."
         )
 

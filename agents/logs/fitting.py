@@ -59,8 +59,8 @@ def fit_model(
         model: "lagrangian", "hyperbf" or "lwr".
         dt: The model's step in seconds.
         cutoff: The smoothing filter's, in Hz. By default, chosen from the motion's spectrum.
-        time_unit: "s", "ms", "us", "ns" or "days". By default, the header's unit, or seconds.
-        angle_unit: "rad" or "deg". By default, the header's unit, or else radians.
+        time_unit: "s", "ms", "us", "ns", "min" or "days". By default, the header's, or seconds.
+        angle_unit: "rad", "mrad", "deg" or "rev". By default, the header's, or radians.
     """
     joints, motors = _names(angles), _names(torques)
     if len(motors) != len(joints) or not all(joints) or not any(motors):

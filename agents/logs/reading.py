@@ -18,10 +18,11 @@ from motorlearn.options import check_choice
 
 # A path, or a table whose columns are looked up by name, such as a dict or a DataFrame.
 Source: TypeAlias = Any
+_Reader: TypeAlias = Callable[[Sequence[str]], Array]
 
 MAX_BYTES = 2**30
 HEADER_WITHIN = 1000  # lines
-_CHUNK = 20_000
+_FIRST, _CHUNK = 200, 20_000  # rows
 # Numbers say too little to rank encodings by, so those that spreadsheets write come in this order.
 _ENCODINGS = ["utf_8", "utf_16", "cp1252", "latin_1"]
 _CLOCK = "clock times"  # the label of a column that has been read as seconds
@@ -148,38 +149,69 @@ def _read_file(path: Path, columns: Columns) -> tuple[Array, Indices, list[str]]
     raw = path.read_bytes()
     possible = [match.encoding for match in from_bytes(raw, threshold=9, cp_isolation=_ENCODINGS)]
     encoding = min(possible, key=_ENCODINGS.index, default=_ENCODINGS[-1])
-    lines = io.TextIOWrapper(io.BytesIO(raw), encoding)
+    lines: Iterator[str] = io.TextIOWrapper(io.BytesIO(raw), encoding)
     top = [line.lstrip("\ufeff") for line in islice(lines, HEADER_WITHIN)]
     if any("\0" in line for line in top):
         raise ValueError(f"{path} is not a text file. Save the log as CSV.")
     skipped, header, delimiter = _header(top, columns, path)
     places = _places(header, columns, f"{path}, row {skipped}")
     labels = [header[place] for place in places]
-    rows = _rows(chain(top[skipped:], lines), skipped, delimiter, len(header), places, path)
+    lines = chain(top[skipped:], lines)
+    rows = _rows(lines, skipped, delimiter, len(header), places, path)
 
-    first = list(islice(rows, 2))
+    first = list(islice(rows, _FIRST))
+    if first:
+        skipped = first[-1][0]
     if first and not any(map(str.isdigit, "".join(first[0][1:]))):
         units = [unit_in(cell, TIME_UNITS | ANGLE_UNITS) for cell in first[0][1:]]
-        if any(units):  # A row of units follows the header.
+        if any(units) or not "".join(first[0][1:]).strip("-[]() "):  # a row of units
             labels = [unit or label for unit, label in zip(units, labels, strict=True)]
             del first[0]
-    readers: list[Callable[[Sequence[str]], Array]] = [Numbers()] * len(places)
+    numbers = Numbers()
+    readers: list[_Reader] = [numbers] * len(places)
     if first and ":" in first[0][1]:
         readers[0], labels[0] = Clock(), _CLOCK
-    rows, blocks = chain(first, rows), [np.empty((0, 1 + len(places)))]
-    while chunk := list(islice(rows, _CHUNK)):
-        numbers, *cells = zip(*chunk, strict=True)
-        values = [np.array(numbers)]
-        for name, read, column in zip(columns.names, readers, cells, strict=True):
-            try:
-                values.append(read(column))
-            except BadCell as error:
-                place, cause = error.args
-                where = f"{path}, row {numbers[place]}"
-                raise ValueError(f"{where}: the column {name!r} {cause}.") from None
-        blocks.append(np.column_stack(values))
+    blocks = [_values(first, readers, columns, path)]
+    # Lines of plain numbers go straight to NumPy, until there is one that needs a closer look.
+    while numbers.mark and (chunk := list(islice(lines, _CHUNK))):
+        if (block := _plain(chunk, numbers.mark, delimiter, len(header), places)) is None:
+            lines = chain(chunk, lines)
+            break
+        blocks.append(np.column_stack([skipped + 1 + np.arange(len(chunk)), block]))
+        skipped += len(chunk)
+    rows = _rows(lines, skipped, delimiter, len(header), places, path)
+    while more := list(islice(rows, _CHUNK)):
+        blocks.append(_values(more, readers, columns, path))
     table = np.concatenate(blocks)
     return table[:, 1:], table[:, 0].astype(np.int64), labels
+
+
+def _values(rows: list[list[Any]], readers: list[_Reader], columns: Columns, path: Path) -> Array:
+    """Each row's line number, and then the values of its cells."""
+    values = [np.array([row[0] for row in rows], dtype=float)]
+    for place, (name, read) in enumerate(zip(columns.names, readers, strict=True), 1):
+        try:
+            values.append(read([row[place] for row in rows]))
+        except BadCell as error:
+            row, cause = error.args
+            raise ValueError(f"{path}, row {rows[row][0]}: the column {name!r} {cause}.") from None
+    return np.column_stack(values)
+
+
+def _plain(
+    lines: list[str], mark: str, delimiter: str, width: int, places: list[int]
+) -> Array | None:
+    """The wanted columns, if every line is a full row of finite numbers with this decimal mark."""
+    text, unusual = "".join(lines), set('"#.,') - {mark, delimiter}
+    counts = {line.count(delimiter) for line in lines}
+    if mark == delimiter or counts != {width - 1} or any(each in text for each in unusual):
+        return None
+    try:
+        rows = text.replace(mark, ".").split("\n")
+        values = np.loadtxt(rows, delimiter=delimiter, usecols=places, comments=None, ndmin=2)
+    except ValueError:
+        return None
+    return values if np.isfinite(values).all() else None
 
 
 def _header(lines: list[str], columns: Columns, path: Path) -> tuple[int, list[str], str]:
@@ -217,7 +249,7 @@ def _rows(
             if not "".join(cells).strip():
                 continue
             # A spreadsheet's errors, such as #N/A, are no comments.
-            if cells[0].startswith("# " if len(cells) >= needed else "#"):
+            if f"{cells[0]} ".startswith("# " if len(cells) >= needed else "#"):
                 continue
             if len(cells) < needed or "".join(cells[width:]).strip():
                 raise csv.Error(f"it has {len(cells)} cells, and the header has {width}")

@@ -55,7 +55,7 @@ class Report:
             motion, own = self.motions[index], np.flatnonzero(data.motion == index)
             first = data.start[own[0]]
             span = slice(first, first + PLOTTED_WINDOWS * len(self.times))
-            own = own[data.start[own] < span.stop]
+            own = own[data.start[own] + len(self.times) <= span.stop]
             times = motion.time[data.start[own]] + self.times[:, None]
             for joint, axis in enumerate(axes):
                 measured = axis.plot(motion.time[span], motion.states[span, joint], "0.7", lw=3)

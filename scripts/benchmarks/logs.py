@@ -1,8 +1,10 @@
-"""Fitting models to simulated robot logs: accuracy through faults, and a million rows."""
+"""Fitting models to simulated robot logs: accuracy through faults, seven joints, a million rows."""
 
+import math
 import tempfile
 from collections.abc import Iterator
 from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +12,7 @@ import pandas as pd
 
 from motorlearn.agents.logs.fitting import fit_model
 from motorlearn.agents.logs.model import FittedModel
+from motorlearn.agents.logs.reading import Columns, read_logs
 from motorlearn.agents.models.arm_models import MODELS
 from motorlearn.arrays import Array
 from motorlearn.kernel import jit
@@ -72,16 +75,59 @@ def make_log(seed: int, rows: int, faults: bool) -> pd.DataFrame:
 
 
 def true_errors(model: FittedModel) -> tuple[float, float]:
-    """The RMS angle error after 0.2 s on an unseen exact run, and that of constant speed."""
+    """``_errors`` on an unseen exact run of the double pendulum."""
     held = _torques(np.random.default_rng(999), 10_005)[::5]
-    states = _swing(np.zeros(4), np.repeat(held, 5, axis=0))[::5]
-    starts, ends = states[:-20:20], states[20::20, :2]
-    predicted = model.simulate(starts, held[:-1].reshape(-1, 20, 2))[:, -1, :2]
+    return _errors(model, _swing(np.zeros(4), np.repeat(held, 5, axis=0))[::5], held)
+
+
+def _errors(model: FittedModel, states: Array, torques: Array) -> tuple[float, float]:
+    """The RMS angle error after 0.2 s, and that of constant speed."""
+    n = model.joints
+    starts, ends = states[:-20:20], states[20::20, :n]
+    predicted = model.simulate(starts, torques[: 20 * len(starts)].reshape(-1, 20, n))[:, -1, :n]
     ours, coasting = (
         float(np.sqrt(np.mean((angles - ends) ** 2)))
-        for angles in (predicted, starts[:, :2] + 0.2 * starts[:, 2:])
+        for angles in (predicted, starts[:, :n] + 0.2 * starts[:, n:])
     )
     return ours, coasting
+
+
+def spatial_run(joints: int, seed: int, seconds: int) -> tuple[Array, Array, Array]:
+    """Times, states and mid-step torques of a geared arm like an industrial one, from MuJoCo."""
+    import mujoco
+
+    rng, bodies, end = np.random.default_rng(joints), "", "0 0 0"
+    for joint in range(joints):
+        start, end = end, f"{rng.uniform(-0.04, 0.04)} 0 {rng.uniform(0.1, 0.25)}"
+        bodies += (
+            f'<body pos="{start}"><joint axis="0 {joint % 2} {1 - joint % 2}" damping="0.5" '
+            f'armature="{0.3 - 0.04 * joint}"/><geom type="capsule" fromto="0 0 0 {end}" '
+            f'size="0.04" mass="{4 - 0.4 * joint}" contype="0"/>'
+        )
+    world = f"<mujoco><worldbody>{bodies}{'</body>' * joints}</worldbody></mujoco>"
+    arm = mujoco.MjModel.from_xml_string(world)
+    rates, phases = np.random.default_rng(seed).uniform(0.3, 5, (2, 6, 1, joints))
+    time, data, torques = np.arange(200 * seconds, dtype=float) * 0.005, mujoco.MjData(arm), []
+    waves = 0.4 * np.minimum(1, 2 / rates) * np.exp(1j * (rates * time[:, None] + 4 * phases))
+    motion = np.stack([((1j * rates) ** order * waves).imag.sum(axis=0) for order in range(3)], 1)
+    for data.qpos, data.qvel, data.qacc in motion[1::2]:
+        mujoco.mj_inverse(arm, data)
+        torques.append(data.qfrc_inverse + 0.3 * np.tanh(data.qvel / 0.05))
+    return time[::2], motion[::2, :2].reshape(-1, 2 * joints), np.array(torques)
+
+
+def _spatial_rows(joints: int, seconds: int) -> Iterator[Row]:
+    time, states, torques = spatial_run(joints, 31, seconds)
+    tick, noise = 2 * np.pi / 2**15, np.random.default_rng(0).normal(0, 0.02, torques.shape)
+    angles, motors = ([f"{letter}{joint}" for joint in range(joints)] for letter in "qu")
+    parts = time, np.round(states[:, :joints] / tick) * tick, torques + noise * torques.std(axis=0)
+    log = pd.DataFrame(np.column_stack(parts), columns=["time", *angles, *motors])
+    once = partial(fit_model, log, angles=angles, torques=motors)
+    ours, peer = _errors(once(), *spatial_run(joints, 999, 10)[1:])
+    yield Row(
+        f"{joints} joints, {seconds} s: error after 0.2 s", ours, "rad", "constant speed", peer
+    )
+    yield Row(f"Fit {joints} joints", cpu_seconds(once, 1), "s", peak_mb=peak_mb(once))
 
 
 def run(quick: bool) -> Iterator[Row]:
@@ -91,9 +137,21 @@ def run(quick: bool) -> Iterator[Row]:
             ours, peer = np.median([true_errors(fit(log, model=name)) for log in logs], axis=0)
             job = f"{name}, 20 s {'with faults' if faults else 'clean'}: error after 0.2 s"
             yield Row(job, ours, "rad", "constant speed", peer)
+    if find_spec("mujoco") is None:
+        yield Row("Long chains: skipped, as MuJoCo is not installed", math.nan, "")
+    else:
+        for joints in (4,) if quick else (4, 7):
+            yield from _spatial_rows(joints, 10 if quick else 30)
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "log.csv")
         for rows in (20_000,) if quick else (100_000, 1_000_000):
             make_log(21, rows * 5 // 4 + 2000, True)[:rows].to_csv(path, index=False)
             once = partial(fit, path)
             yield Row(f"Fit {rows:,} rows of CSV", cpu_seconds(once, 1), "s", peak_mb=peak_mb(once))
+            read = partial(_read, path)
+            peer = "pandas.read_csv", cpu_seconds(partial(pd.read_csv, path))
+            yield Row("Reading alone", cpu_seconds(read, 2), "s", *peer, peak_mb(read))
+
+
+def _read(path: Path) -> object:
+    return list(read_logs(path, Columns("time", ("q1", "q2"), ("u1", "u2"))))

@@ -53,6 +53,8 @@ VARIANTS = {
     "other columns": "".join(f"note,{line},\n" for line in CLEAN.splitlines()),
     "minus signs": CLEAN.replace(",-", ",−"),
     "row of units": CLEAN.replace("u\n", "u\ns,rad,N m\n"),
+    "row of no units": CLEAN.replace("u\n", "u\n-,,-\n"),
+    "time in minutes": timed(0, 0.25 / 60, 1.5 / 60, header="time [minutes]"),
     "milliseconds": timed(1000, 1250, 2500, header="Time [ms]"),
     "days": timed(*(45_352.5 + s / 86_400 for s in (0, 0.25, 1.5)), header="time (days)"),
     "epoch": timed(1700000000.1, 1700000000.35, 1700000001.6),
@@ -80,10 +82,41 @@ def test_a_long_file_of_numbers_keeps_its_unicode_minus_signs(saved):
     np.testing.assert_array_equal(read(saved(text.replace(",-", ",−"))), table)
 
 
+@pytest.mark.parametrize(("delimiter", "mark"), [(",", "."), (";", ","), ("\t", "."), (" ", ".")])
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("450|0:5|1", None),
+        ('450|"0:5"|1', None),
+        ("\n# 1|2|3\n450|0:5|1", None),
+        ("450|nan|1", "row 452: the column 'q' holds 'nan'"),
+        ("450|1_0|1", "row 452: the column 'q' holds '1_0'"),
+        ("450|0:5|1|7", "row 452: it has 4 cells"),
+        ("3|0:5|1", "row 452: time runs backwards"),
+    ],
+)
+def test_a_late_row_is_read_as_closely_as_an_early_one(
+    saved, monkeypatch, delimiter, mark, line, message
+):
+    monkeypatch.setattr("motorlearn.agents.logs.reading._CHUNK", 100)
+    lines = ["time|q|u", *(line if k == 450 else f"{k}|0:5|1" for k in range(600))]
+    path = saved("\n".join(lines).replace("|", delimiter).replace(":", mark))
+    if message is None:
+        np.testing.assert_array_equal(read(path), [[k, 0.5, 1] for k in range(600)])
+    else:
+        with pytest.raises(ValueError, match=message):
+            read(path)
+
+
 def test_units_come_from_the_header_unless_given(saved):
     path = saved(CLEAN.replace("q", "q (°)").encode("cp1252"))
     np.testing.assert_allclose(read(path)[:, 1], np.radians([0.5, 1, -1.125]))
     np.testing.assert_allclose(read(path, angle_unit="rad", time_unit="ms")[1, :2], [0.00025, 1])
+
+
+def test_turns_are_not_taken_for_radians(saved):
+    angles = read(saved(CLEAN.replace("q", "q [turns]")))[:, 1]
+    np.testing.assert_allclose(angles, [np.pi, 2 * np.pi, -2.25 * np.pi])
 
 
 def test_tables_read_as_files_do():
