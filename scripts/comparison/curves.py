@@ -7,7 +7,7 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.ticker import FuncFormatter, NullFormatter
+from matplotlib.ticker import LogLocator, NullFormatter
 
 from motorlearn.arrays import Array
 from motorlearn.scripts.comparison.statistics import Summary, interquartile_mean
@@ -29,6 +29,9 @@ def plot_curves(group: Sequence[Summary], agents: Sequence[str]) -> Figure:
             handles += [axes.axhline(level, color="0.4", lw=0.8, ls=style) for axes in row][:1]
     for axes, label in zip(row, _AXES.values(), strict=True):
         axes.set(xlabel=label, xscale="log")
+        low, high = axes.get_xlim()
+        axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 300 * low else (1,)))
+        axes.xaxis.set_major_formatter(_plainly)
         axes.xaxis.set_minor_formatter(NullFormatter())
         axes.grid(color="0.92")
     _scale_returns(row[0], group)
@@ -71,4 +74,8 @@ def _scale_returns(axes: Axes, group: Sequence[Summary]) -> None:
     if highest < 0 and lowest < 20 * highest:
         axes.set_yscale("symlog", linthresh=-highest / 2)
         axes.set_ylim(1.5 * lowest, highest / 1.5)
-        axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,g}"))
+        axes.yaxis.set_major_formatter(_plainly)
+
+
+def _plainly(value: float, _: float) -> str:
+    return f"{value:,.7g}"

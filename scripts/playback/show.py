@@ -3,6 +3,7 @@
 import math
 from bisect import bisect_right
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import accumulate
 from typing import TypeAlias
 
@@ -25,31 +26,37 @@ class _Reel:
 
     def __init__(self, recordings: Sequence[Recording], ghost: bool) -> None:
         self.recordings = recordings
-        self.frames = [recording.frames(ghost) for recording in recordings]
+        # Each trial's scene takes a megabyte, so only the present one is kept. Filming is slow.
+        filmed = {k: each.frames() for k, each in enumerate(recordings) if each.replay is not None}
+        self._frames = lru_cache(1)(lambda k: filmed.get(k) or recordings[k].frames(ghost))
+        self.cell = lru_cache(1)(self._draw)  # A frame that is held is drawn once.
+        sizes = [
+            (len(each), each[0].shape[:2]) for each in map(self._frames, range(len(recordings)))
+        ]
+        self.counts, self.shapes = zip(*sizes, strict=True)
         self.returns = [np.append(0.0, np.cumsum(recording.rewards)) for recording in recordings]
         lengths = [
-            len(frames) / recording.fps + round(PAUSE * recording.fps) / recording.fps
-            for frames, recording in zip(self.frames, recordings, strict=True)
+            count / recording.fps + round(PAUSE * recording.fps) / recording.fps
+            for count, recording in zip(self.counts, recordings, strict=True)
         ]
         self.starts = list(accumulate(lengths[:-1], initial=0.0))
-        self.duration = self.starts[-1] + len(self.frames[-1]) / recordings[-1].fps
+        self.duration = self.starts[-1] + self.counts[-1] / recordings[-1].fps
 
     def locate(self, seconds: float) -> tuple[int, int]:
         """The trial, and the frame of it, that are showing."""
         seconds += 1e-6  # A time that is on a frame's start, but for rounding, shows that frame.
         trial = bisect_right(self.starts, seconds) - 1
         index = int((seconds - self.starts[trial]) * self.recordings[trial].fps)
-        return trial, min(index, len(self.frames[trial]) - 1)
+        return trial, min(index, self.counts[trial] - 1)
 
-    def draw(self, seconds: float, width: int, height: int) -> Frame:
-        trial, index = self.locate(seconds)
+    def _draw(self, trial: int, index: int, width: int, height: int) -> Frame:
         recording, returns = self.recordings[trial], self.returns[trial]
-        picture, canvas = self.frames[trial][index], Canvas(blank(width, height))
+        picture, canvas = self._frames(trial)[index], Canvas(blank(width, height))
         left = (width - picture.shape[1]) // 2
         canvas.frame[_CAPTION:][: len(picture), left : left + picture.shape[1]] = picture
         canvas.text(_fitted(recording.label, width - 32), (width / 2, 17), INK, 19, align=0.5)
         # A shot has many frames for its one step, and is paid at the last.
-        share = index / max(len(self.frames[trial]) - 1, 1)
+        share = index / max(self.counts[trial] - 1, 1)
         score = f"return {returns[int(share * (len(returns) - 1) + 1e-9)]:.4g}"
         won = share == 1 and recording.success
         at = (width / 2, 41)
@@ -77,7 +84,7 @@ class Show:
         self.duration = max(reel.duration for reel in self._reels)
         self.fps = max(recording.fps for recordings in lists for recording in recordings)
         self.starts = self._reels[0].starts
-        shapes = [frames[0].shape[:2] for reel in self._reels for frames in reel.frames]
+        shapes = [shape for reel in self._reels for shape in reel.shapes]
         # Video codecs need even sizes.
         height, width = (2 * math.ceil(size / 2) for size in np.max(shapes, axis=0))
         self._cell = (max(width, 240), height + _CAPTION)
@@ -90,7 +97,7 @@ class Show:
         for number, reel in enumerate(self._reels):
             row, column = divmod(number, self._abreast)
             cell = frame[row * height :, column * width :]
-            cell[:height, :width] = reel.draw(seconds, width, height)
+            cell[:height, :width] = reel.cell(*reel.locate(seconds), width, height)
         return frame
 
 

@@ -13,6 +13,7 @@ from PIL import Image, ImageSequence
 import motorlearn
 from motorlearn.agents.vectors import native_vector
 from motorlearn.envs.rendering.canvas import BLUE
+from motorlearn.scripts.benchmarks.measure import peak_mb
 from motorlearn.scripts.cli import main
 from motorlearn.scripts.playback.episode import Recording, TrialRecorder, record
 from motorlearn.scripts.playback.player import Player
@@ -289,6 +290,12 @@ def test_an_environment_that_draws_nothing_plays_as_a_chart(tmp_path):
     dots = [np.argwhere((frame[68:96, 110:] == BLUE).all(axis=2)) for frame in recording.frames()]
     rows, columns = np.array([dot.mean(axis=0) for dot in dots]).T
     assert (np.diff(rows) < 0).all() and np.diff(columns) == pytest.approx([90] * 4, abs=1)
+
+
+def test_many_trials_hold_one_scene():
+    trials = [arm(2)] * 100
+    Show([trials[:1]])
+    assert peak_mb(lambda: Show([trials])) < 10  # A scene is 0.75 MB.
 
 
 def test_plans_take_no_more_room_a_step_in_a_long_episode():
