@@ -98,7 +98,7 @@ def _despiked(torques: Array) -> Array:
 def choose_cutoff(stretches: list[Stretch], dt: float) -> float:
     """The least frequency in Hz whose top two octaves hold under 1% of the speeds' power below it.
 
-    What lies further up is left out, since uneven clocks make noise there that is not white.
+    What lies further up is left out, since it is vibration, or noise that is not white.
     """
     cutoffs, sizes = [], []
     for stretch in sorted(stretches, key=lambda s: -len(s.time))[:50]:

@@ -192,10 +192,9 @@ def test_a_short_slow_log_holds_beside_its_run(pendulum, size, rate, noise):
     assert pendulum.error(fit({"time": time, "q": angle, "u": torque(time + 0.0025)})) < 0.03
 
 
-def test_a_jittering_clock_does_not_raise_the_cutoff(pendulum, log, model):
-    late = np.random.default_rng(0).uniform(0, 0.0045, len(log))
-    jittered = fit(log.assign(time=log["time"] + late))
-    assert jittered.cutoff == model.cutoff and pendulum.error(jittered) < 0.01
+def test_vibration_does_not_raise_the_cutoff(pendulum, log, model):
+    shaken = fit(log.assign(q=log["q"] + 0.002 * np.sin(2 * np.pi * 70 * log["time"])))
+    assert shaken.cutoff == model.cutoff and pendulum.error(shaken) < 0.003
 
 
 def test_a_model_that_only_remembers_its_logs_is_refused():
