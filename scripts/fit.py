@@ -29,6 +29,9 @@ _OUTPUT = click.Path(dir_okay=False, path_type=Path)
 @click.option("--cutoff", type=float, help="The smoothing's, in Hz. [default: from the motion]")
 @click.option("--time-unit", help="s, ms, us, ns, min or days. [default: the header's, or s]")
 @click.option("--angle-unit", help="rad, mrad, deg or rev. [default: the header's, or rad]")
+@click.option(
+    "--max-doubt", default=0.15, show_default=True, help="Of a torque's effect, as a share."
+)
 @click.option("--test", "tests", multiple=True, type=_LOG, help="A held-out log. May be repeated.")
 @click.option("--horizon", default=0.2, show_default=True, help="Seconds to predict in the test.")
 @click.option("--out", required=True, type=_OUTPUT, help="The model's file, such as rig.npz.")

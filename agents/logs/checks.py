@@ -7,7 +7,6 @@ from motorlearn.agents.logs.reading import Columns
 from motorlearn.arrays import Array
 
 LEAST_STEPS = 30
-MOST_DOUBT = 0.15  # the standard error of a torque's effect, as a share of it
 MOST_ERROR = 0.5  # as a share of constant speed's
 
 
@@ -28,12 +27,14 @@ def check_enough(motions: list[Motion], columns: Columns) -> None:
             )
 
 
-def check_determined(doubt: Array, columns: Columns) -> None:
-    if not doubt[worst := doubt.argmax()] <= MOST_DOUBT:
+def check_determined(doubt: Array, columns: Columns, max_doubt: float) -> None:
+    """``doubt`` is the standard error of each torque's effect, as a share of it."""
+    if not doubt[worst := doubt.argmax()] <= max_doubt:
         raise ValueError(
             f"The logs do not show what the torque {columns.torques[worst]!r} does: its effect is "
-            f"uncertain by over {MOST_DOUBT:.0%}, so a model could be far off beside these runs. "
-            "Record more, with torques that vary briskly and do not just follow the motion."
+            f"uncertain by {doubt[worst]:.0%}, so a model could be far off beside these runs. "
+            "Record more, with torques that vary briskly and do not just follow the motion, "
+            "or accept that risk with a larger max_doubt (--max-doubt)."
         )
 
 

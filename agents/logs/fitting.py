@@ -47,6 +47,7 @@ def fit_model(
     cutoff: float | None = None,
     time_unit: str | None = None,
     angle_unit: str | None = None,
+    max_doubt: float = 0.15,
 ) -> FittedModel:
     """Fit the dynamics of a chain of revolute joints to logs of its motion.
 
@@ -61,6 +62,7 @@ def fit_model(
         cutoff: The smoothing filter's, in Hz. By default, chosen from the motion's spectrum.
         time_unit: "s", "ms", "us", "ns", "min" or "days". By default, the header's, or seconds.
         angle_unit: "rad", "mrad", "deg" or "rev". By default, the header's, or radians.
+        max_doubt: The most standard error to accept in a torque's effect, as a share of it.
     """
     joints, motors = _names(angles), _names(torques)
     if len(motors) != len(joints) or not all(joints) or not any(motors):
@@ -71,6 +73,7 @@ def fit_model(
     driven = tuple(joint for joint, name in enumerate(motors) if name)
     columns = Columns(time, joints, tuple(filter(None, motors)), time_unit, angle_unit)
     dt = check_number("dt", dt, 1e-3, 0.1)
+    max_doubt = check_number("max_doubt", max_doubt, 0, above=True)
     check_choice("model", model, MODELS)
     check_count("The number of joints", len(joints), 1, MAX_JOINTS)
     if cutoff is not None:
@@ -82,7 +85,7 @@ def fit_model(
     check_enough(motions, columns)
     # A trial model may diverge, and is then turned down.
     with one_thread(), np.errstate(over="ignore", invalid="ignore"):
-        return _fit(model, motions, columns, driven, dt, cutoff)
+        return _fit(model, motions, columns, driven, dt, cutoff, max_doubt)
 
 
 def _names(names: str | Sequence[str | None]) -> tuple[str, ...]:
@@ -97,6 +100,7 @@ def _fit(
     driven: tuple[int, ...],
     dt: float,
     cutoff: float,
+    max_doubt: float,
 ) -> FittedModel:
     """Whatever the model, a rigid-body fit finds the pushes, the zeros and the drive's losses."""
     joints, logs = len(columns.angles), {motion.log: motion.name for motion in motions}
@@ -119,7 +123,7 @@ def _fit(
     weights, seconds = trusted * moving(states), float(firsts[-1] * dt)
     # Smoothing leaves about one independent measurement in each cycle of the cutoff.
     doubt = rigid.doubt(states, torques, next_states, weights, min(len(states), cutoff * seconds))
-    check_determined(doubt, columns)
+    check_determined(doubt, columns, max_doubt)
 
     steps = states, rigid.drive.deliver(states, torques), next_states, weights
     learned = _learn(name, rigid, steps, *_hold_out(places, long, firsts))

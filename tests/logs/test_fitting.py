@@ -177,6 +177,7 @@ def test_a_torque_that_only_follows_the_motion_is_refused(pendulum):
     torque = -2 * (angle + 0.0025 * speed) - 0.1 * speed
     with pytest.raises(ValueError, match="do not show what the torque 'u' does"):
         fit({"time": time, "q": angle, "u": torque})
+    assert fit({"time": time, "q": angle, "u": torque}, max_doubt=1e6).summary["doubt"] > 0.15
     varied = fit(pendulum.log(seconds=2))
     assert varied.summary["doubt"] < 0.02 and pendulum.error(varied) < 0.002
 
