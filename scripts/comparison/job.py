@@ -13,6 +13,7 @@ class Setting:
     options: Data = field(default_factory=dict)
     episodes: int | None = None  # in each evaluation; by default, as many as the task needs
     evaluation_seed: int = 10_000  # apart from the runs' own seeds
+    checksums: Data = field(default_factory=dict)  # of any file given as `model`
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,7 @@ class Entrant:
     steps: int
     options: Data = field(default_factory=dict)
     env_options: Data = field(default_factory=dict)  # for this agent only, such as `control`
+    checksums: Data = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 import json
 import tomllib
+import zlib
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -114,7 +115,18 @@ def _setting(name: str, entry: Data) -> Setting:
         if key in entry
     }
     options = plain(table("options", entry.get("options", {})))
-    return Setting(_env_id(_text("id", entry.get("id", name))), options, **counts)
+    return Setting(
+        _env_id(_text("id", entry.get("id", name))),
+        options,
+        **counts,
+        checksums=_checksums(options),
+    )
+
+
+def _checksums(*options: Data) -> Data:
+    """A model that is fitted again keeps its file's name, but poses another task."""
+    paths = (Path(str(each["model"])) for each in options if "model" in each)
+    return {str(path): zlib.crc32(path.read_bytes()) for path in paths if path.is_file()}
 
 
 def _env_id(name: str) -> str:
@@ -138,7 +150,9 @@ def _entrant(name: str, entry: Data, special: Data) -> Entrant:
         for key in ("options", "env_options")
     )
     agent = _text("agent", entry.get("agent", name))
-    return Entrant(agent, check_count("steps", steps), options, env_options)
+    return Entrant(
+        agent, check_count("steps", steps), options, env_options, _checksums(options, env_options)
+    )
 
 
 def _targets(setting: Setting, entry: Data) -> Targets:

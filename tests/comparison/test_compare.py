@@ -12,6 +12,7 @@ from pathlib import Path
 
 import pytest
 
+from motorlearn import load_model
 from motorlearn.scripts.comparison import store
 from motorlearn.scripts.comparison.plan import make_plan
 from motorlearn.scripts.comparison.running import carry_out
@@ -161,6 +162,17 @@ def test_resuming_with_changed_settings_is_refused_by_name(command):
         result = command(f"{SWEEP} {change} --out o")
         assert result.exit_code == 1 and message in result.stderr
     assert before == {path: path.read_bytes() for path in Path("o").rglob("*.*")}
+
+
+def test_resuming_on_a_model_that_was_fitted_again_is_refused(command):
+    model = load_model(Path(__file__).parents[1] / "core/saved/format-1/model.npz")
+    sweep = "compare FittedArm -e model=rig.npz --agents random --steps 5 --seeds 1 --no-videos"
+    for change, status in ((1, 0), (1, 0), (2, 1)):
+        model.torque_limits = change * model.torque_limits
+        model.save("rig.npz")
+        result = command(f"{sweep} --out o")
+        assert result.exit_code == status
+    assert "checksums.rig.npz was" in result.stderr
 
 
 def test_a_default_that_has_changed_since_is_refused(command):
