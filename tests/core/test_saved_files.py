@@ -8,6 +8,7 @@ import pytest
 
 import motorlearn
 from motorlearn.agents.catalogue import AGENTS
+from motorlearn.scripts.comparison.store import read_runs
 from motorlearn.scripts.playback.episode import Recording
 
 SAVED = Path(__file__).parent / "saved" / "format-1"
@@ -39,3 +40,14 @@ def test_a_recording_replays():
     recording = Recording.load(SAVED / "recording.npz")
     assert recording.total_reward == pytest.approx(-2.28652, rel=1e-3)
     assert recording.frames()[0].ndim == 3
+
+
+def test_a_long_chain_simulates_as_it_did():
+    states = motorlearn.load_model(SAVED / "chain.npz").simulate(np.zeros(8), np.ones((1, 4)))
+    assert states[1, 4:] == pytest.approx([0.02479446, 0.05677144, 0.03966253, 0.04257143])
+
+
+def test_a_run_keeps_its_curve():
+    [run] = read_runs(SAVED / "run")
+    assert (run.agent, run.entrant.steps, run.curve[-1].steps) == ("hyperbf", 250, 250)
+    assert run.curve[-1].mean_return == pytest.approx(-2.2865247)
