@@ -130,14 +130,20 @@ class ArmController(StepwiseAgent):
             step = int((gaps**2).sum(axis=1).argmin())
         plan = intent.plan.after(step)
         if not np.array_equal(layout.context(observation), intent.context):
-            plan = self._adapted(self._problem(observation, step, plan.states[0]), plan, rng)
+            problem = self._problem(observation, step, plan.states[0])
+            plan = self._adapted(problem, Intent(plan, intent.context), rng)
         return Course(plan, step, layout.joints)
 
-    def _adapted(self, problem: Problem, plan: Plan, rng: np.random.Generator) -> Plan:
+    def _adapted(self, problem: Problem, intent: Intent, rng: np.random.Generator) -> Plan:
         """A plan for a new context, which an action has to wait for."""
+        plan, context = intent
         if not self.layout.fully_driven:
             return self._search(problem, [plan], 0, rng)[0]
-        # Two iterations show which guess lies in the better valley, so only that one is finished.
+        # One leap to a far goal can land in a poor valley, so the context moves there in stages.
+        for share in (0.2, 0.4, 0.6, 0.8):
+            between = context + share * (problem.context - context)
+            plan = self.planner.solve(dataclasses.replace(problem, context=between), plan, 1)
+        # A fresh guess gets a short chance too, in case no path leads from one task to the other.
         rivals = (self.planner.solve(problem, guess, 2) for guess in (plan, self._rest(problem)))
         return self.planner.solve(problem, min(rivals, key=lambda rival: rival.cost))
 

@@ -29,22 +29,15 @@ class Lagrangian:
 
     Args:
         residual: Whether a network may take up what rigid links miss.
-        terms: The series, in rows as ``arm_kernels`` reads them. By default, ``all_terms``.
 
     Attributes:
         weights: Of the series' terms. A caller that fits them in its own way may replace them.
     """
 
-    def __init__(
-        self,
-        joints: int,
-        driven: tuple[int, ...],
-        residual: bool = True,
-        terms: Array | None = None,
-    ) -> None:
+    def __init__(self, joints: int, driven: tuple[int, ...], residual: bool = True) -> None:
         self.joints, self.driven, self._wants_residual = joints, driven, residual
-        self.terms = all_terms(joints) if terms is None else terms
-        self.weights = np.zeros(len(self.terms))
+        self._terms = _all_terms(joints)
+        self.weights = np.zeros(len(self._terms))
         self._residual: GatedHyperBF | None = None
 
     def fit(self, X: Array, Y: Array, weights: Array, tune: bool = True) -> Self:
@@ -58,12 +51,12 @@ class Lagrangian:
         sizes = 3 * np.array([inertia, torque, 0.01 * torque, 0.01 * torque, 0.01 * inertia])
 
         # Noise in the accelerations biases least squares on torques, so that is only a start.
-        kind, i, j = self.terms[:, :3].T
-        second = np.abs(self.terms[:, kernels.TERM_HEADER :]).max(axis=1) == 2
+        kind, i, j = self._terms[:, :3].T
+        second = np.abs(self._terms[:, kernels.TERM_HEADER :]).max(axis=1) == 2
         groups = np.where(second, SECOND_HARMONIC, kind).astype(int)
         design = self.design(X, Y) * root[:, :, None]
         regressed = _bayesian_fit(design, torques * root, groups, sizes, 1e-5 * torque)[0]
-        constant = (kind == kernels.INERTIA) & (i == j) & ~self.terms[:, 4:].any(axis=1)
+        constant = (kind == kernels.INERTIA) & (i == j) & ~self._terms[:, 4:].any(axis=1)
         starts = (regressed, self.weights, constant * inertia / 2)
         current = min(starts, key=lambda w: np.sum((root * (Y - self._rigid(X, w))) ** 2))
         predicted = self._rigid(X, current)
@@ -101,7 +94,7 @@ class Lagrangian:
     @property
     def is_friction(self) -> Mask:
         """Which of the weights are viscous or dry friction."""
-        return np.isin(self.terms[:, 0], (kernels.VISCOUS, kernels.DRY))
+        return np.isin(self._terms[:, 0], (kernels.VISCOUS, kernels.DRY))
 
     def slopes(self, X: Array) -> Array:
         """The rigid links' accelerations' derivatives by the weights, (rows, joints, terms)."""
@@ -123,7 +116,7 @@ class Lagrangian:
 
     def to_data(self) -> Data:
         return {
-            "terms": self.terms,
+            "terms": self._terms,
             "weights": self.weights,
             "covariance": self._covariance,
             "least_inertia": self._least_inertia,
@@ -131,7 +124,7 @@ class Lagrangian:
         }
 
     def restore(self, data: Data) -> None:
-        self.terms, self.weights = data["terms"], data["weights"]
+        self._terms, self.weights = data["terms"], data["weights"]
         self._covariance, self._least_inertia = data["covariance"], data["least_inertia"]
         if data["residual"] is not None:
             self._residual = GatedHyperBF(self.joints, len(self.driven))
@@ -151,7 +144,7 @@ class Lagrangian:
                 self._residual = network
 
     def _pack(self, weights: Array) -> Array:
-        rows = np.column_stack([self.terms, weights])[weights != 0]
+        rows = np.column_stack([self._terms, weights])[weights != 0]
         return np.concatenate([[len(rows), self._least_inertia], self.driven, rows.ravel()])
 
     def _rigid(self, X: Array, weights: Array) -> Array:
@@ -160,7 +153,7 @@ class Lagrangian:
     def design(self, X: Array, accelerations: Array) -> Array:
         """The torque for a unit weight on each term, (rows, joints, terms)."""
         motions = np.column_stack([X[:, 2 * self.joints : 3 * self.joints], accelerations])
-        design = kernels.lagrangian_design(self.terms.ravel(), X, motions)
+        design = kernels.lagrangian_design(self._terms.ravel(), X, motions)
         return design.reshape(len(X), -1, self.joints).transpose(0, 2, 1)
 
     def _sensitivities(self, X: Array, accelerations: Array, weights: Array) -> Array:
@@ -172,7 +165,7 @@ class Lagrangian:
         return slopes
 
 
-def all_terms(joints: int) -> Array:
+def _all_terms(joints: int) -> Array:
     """Every term of the series, as the kernel reads it."""
 
     def waves(first: int, highest: int) -> list[tuple[int, ...]]:

@@ -112,9 +112,10 @@ def test_torque_rate_control_earns_the_same_return():
 
 def test_new_goals_need_no_more_practice():
     env = make("TwoLinkArm", goal="random")
-    agents = (motorlearn.make_agent("hyperbf", env, seed).learn(250) for seed in range(5))
-    median = np.median([score(agent, env, 4) for agent in agents])
-    assert median == pytest.approx(score(motorlearn.make_agent("oracle", env, 0), env, 4), rel=0.1)
+    best = score(motorlearn.make_agent("oracle", env, 0), env, 10)
+    for seed in (3, 4, 5):  # Leaping straight to each goal costs the last of them 200 times more.
+        agent = motorlearn.make_agent("hyperbf", env, seed).learn(250)
+        assert score(agent, env, 10) == pytest.approx(best, rel=0.1)
 
 
 def test_a_model_serves_a_new_objective(tmp_path):
