@@ -19,7 +19,6 @@ FAST_MATH = {"reassoc", "contract", "nsz", "arcp"}
 VECTOR = numba.float64[::1]
 MATRIX = numba.float64[:, ::1]
 KERNEL_SIGNATURE = numba.void(VECTOR, VECTOR, VECTOR, MATRIX)
-NO_JACOBIAN: Array = np.empty((0, 0))
 
 
 def compile_function(function: F, signature: Any = None, **options: Any) -> F:

@@ -11,7 +11,7 @@ from scipy.integrate import solve_ivp
 from motorlearn.agents.archive import read_archive, write_archive
 from motorlearn.envs.kernels.arm_physics import make_body, runge_kutta, two_links
 from motorlearn.inlining import sincos
-from motorlearn.kernel import KERNEL_SIGNATURE, NO_JACOBIAN
+from motorlearn.kernel import KERNEL_SIGNATURE
 from motorlearn.objective import Steps, step_costs
 from motorlearn.registration import ENVIRONMENTS
 
@@ -154,7 +154,7 @@ def test_the_description_and_the_true_dynamics_give_the_episode(name, options, t
             torque = (previous + 0.1 * torque).clip(-limits, limits)
         observation, reward, *_ = env.step(action)
         after = np.empty_like(before)
-        kernel.function(kernel.parameters, np.r_[before, torque], after, NO_JACOBIAN)
+        kernel.function(kernel.parameters, np.r_[before, torque], after, np.empty((0, 0)))
         assert (after == arm.state).all()
         assert (observation[entries == "clock"] == (step + 1) / task.horizon).all()
         rows.append((np.r_[before, previous], torque, np.r_[after, torque[: len(previous)]], step))

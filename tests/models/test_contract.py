@@ -14,7 +14,6 @@ from sklearn.utils.estimator_checks import check_estimator
 
 from motorlearn import RBF, HyperBF, LocalRegression
 from motorlearn.agents.archive import read_archive, write_archive
-from motorlearn.kernel import NO_JACOBIAN
 
 DEFAULTS = [HyperBF(), RBF(), LocalRegression()]
 VARIANTS = [
@@ -95,7 +94,7 @@ def test_kernel_is_a_snapshot_of_predict_and_jacobian(variant):
     variant.partial_fit(Q, np.zeros((20, 2)))
     value, jacobian = np.empty(2), np.empty((2, 3))
     for x, expected, expected_slope in zip(Q, values, slopes, strict=True):
-        kernel.function(kernel.parameters, x, value, NO_JACOBIAN)
+        kernel.function(kernel.parameters, x, value, np.empty((0, 0)))
         assert_allclose(value, expected, atol=1e-8)
         kernel.function(kernel.parameters, x, value, jacobian)
         assert_allclose(value, expected, atol=1e-8)
