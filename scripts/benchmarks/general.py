@@ -3,8 +3,10 @@
 import math
 import time
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
+from importlib.util import find_spec
+from typing import Any, NamedTuple
 
 import gymnasium as gym
 import numpy as np
@@ -15,7 +17,7 @@ from motorlearn.agents.catalogue import make_agent
 from motorlearn.agents.evaluation import evaluate
 from motorlearn.agents.world import Env, RewardFunction
 from motorlearn.arrays import Array
-from motorlearn.scripts.benchmarks.measure import Row
+from motorlearn.scripts.benchmarks.measure import Row, cpu_seconds, peak_mb
 
 UPRIGHT = 0.3  # radians
 FEW = 3  # seeds for the peers, and for the rows that take longest
@@ -57,12 +59,11 @@ class Case(NamedTuple):
     episodes: int
     reward: RewardFunction | None = None
     peer: str = "sac"
+    needs: str = "gymnasium"  # the module that the environment imports
 
 
-def _case(
-    name: str, steps: int, episodes: int, reward: RewardFunction | None = None, peer: str = "sac"
-) -> Case:
-    return Case(name, partial(gym.make, name), steps, episodes, reward, peer)
+def _case(name: str, *fields: Any, **more: Any) -> Case:
+    return Case(name, partial(gym.make, name), *fields, **more)
 
 
 _HEAVY = partial(gym.make, "Pendulum-v1", g=12.0)
@@ -70,8 +71,8 @@ PENDULUM_GIVEN = _case("Pendulum-v1", 15, 20, pendulum_reward, peer="")
 PENDULUM_LEARNED = _case("Pendulum-v1", 400, 20)
 GYMNASIUM = (
     _case("MountainCarContinuous-v0", 500, 10, car_reward),
-    _case("Reacher-v5", 250, 20, reacher_reward),
-    _case("InvertedPendulum-v5", 500, 2),
+    _case("Reacher-v5", 250, 20, reacher_reward, needs="mujoco"),
+    _case("InvertedPendulum-v5", 500, 2, needs="mujoco"),
     _case("Acrobot-v1", 2000, 10, peer="ppo"),
 )
 VARIANTS = (
@@ -103,24 +104,36 @@ def run(quick: bool) -> Iterator[Row]:
 
 def returns(name: str, case: Case, seeds: range) -> Iterator[Row]:
     """The median over seeds of the mean return, beside the peer's after as many steps."""
-    scores, seconds, latencies, peers = [], [], [], []
-    for seed in seeds:
-        agent = make_agent(name, case.make(), seed, case.reward, describe=False)
-        seconds.append(_learn(agent, case.steps))
-        start = time.process_time()
-        result = evaluate(agent, case.make(), case.episodes)
-        latencies.append(1e3 * (time.process_time() - start) / result.lengths.sum())
-        scores.append(result.mean_return)
-        if case.peer and seed < FEW:
-            peer = make_agent(case.peer, case.make(), seed).learn(case.steps)
-            peers.append(evaluate(peer, case.make(), case.episodes).mean_return)
     job = f"{case.title}, {name}, reward {'given' if case.reward else 'learned'}"
-    # A ratio of returns means nothing, so the peer's has a row of its own.
+    if not find_spec(case.needs):
+        yield Row(f"{job}: skipped, as {case.needs} is not installed", math.nan, "")
+        return
+    agents = [make_agent(name, case.make(), seed, case.reward, describe=False) for seed in seeds]
+    scores, seconds, latencies = np.transpose([_trial(agent, case) for agent in agents])
     yield _median(f"{job}: after {case.steps:,} steps", scores, "return")
-    if peers:
-        yield _median(f"{case.title}, {case.peer}: after {case.steps:,} steps", peers, "return")
-    yield Row(f"{job}: learning", float(np.median(seconds)), "s")
-    yield Row(f"{job}: mean action", float(np.median(latencies)), "ms")
+    peer, theirs = case.peer and (_absent_peer() or case.peer), [None, None, None]
+    if case.peer and peer == case.peer:
+        runs = [_trial(make_agent(peer, case.make(), seed), case) for seed in seeds[:FEW]]
+        theirs = np.median(runs, axis=0).tolist()
+        # A ratio of returns means nothing, so the peer's has a row of its own.
+        title = f"{case.title}, {peer}: after {case.steps:,} steps"
+        yield _median(title, [score for score, *_ in runs], "return")
+    # Tracing is slow, so it covers only a further fifth of the steps, which hold the largest fit.
+    learning = peak_mb(lambda: agents[0].learn(case.steps // 5))
+    acting = peak_mb(lambda: agents[0].predict(case.make().reset(seed=0)[0]))
+    yield Row(f"{job}: learning", float(np.median(seconds)), "s", peer, theirs[1], learning)
+    yield Row(f"{job}: mean action", float(np.median(latencies)), "ms", peer, theirs[2], acting)
+
+
+def _trial(agent: Agent, case: Case) -> tuple[float, float, float]:
+    """The mean return after practice, the seconds of practice, and the milliseconds an action."""
+    seconds, start = _learn(agent, case.steps), time.process_time()
+    result = evaluate(agent, case.make(), case.episodes)
+    return result.mean_return, seconds, 1e3 * (time.process_time() - start) / result.lengths.sum()
+
+
+def _absent_peer() -> str:
+    return "" if find_spec("sb3_contrib") else "skipped: the baselines extra is not installed"
 
 
 def unbroken(name: str, seeds: range) -> Iterator[Row]:
@@ -132,13 +145,15 @@ def unbroken(name: str, seeds: range) -> Iterator[Row]:
         down = agent.rows.after[:, 0] < math.cos(UPRIGHT)  # type: ignore[attr-defined]
         steps.append(int(np.flatnonzero(down).max(initial=-1)) + 2)
     yield _median(f"Pendulum-v1, {name}, first episode: upright for good", steps, "step")
-    yield _median(f"Pendulum-v1, {name}, first episode: mean action with fits", latencies, "ms")
+    row = _median(f"Pendulum-v1, {name}, first episode: mean action with fits", latencies, "ms")
+    agent = make_agent(name, "Pendulum-v1", seeds[0], pendulum_reward)
+    yield replace(row, peak_mb=peak_mb(lambda: agent.learn(200)))
 
 
 def steps_to_swing_up(seeds: range) -> Iterator[Row]:
     """Steps and CPU time until the mean return first passes −200, with the reward learned."""
-    results = []
-    for name, every, most in (("hyperbf", 50, 1000), ("sac", 500, 10_000)):
+
+    def medians(name: str, every: int, most: int) -> list[Any]:
         runs = []
         for seed in seeds:
             agent, seconds, steps = make_agent(name, "Pendulum-v1", seed), 0.0, math.inf
@@ -147,16 +162,19 @@ def steps_to_swing_up(seeds: range) -> Iterator[Row]:
                 if evaluate(agent, "Pendulum-v1", 20).mean_return > -200:
                     steps = agent.num_timesteps
             runs.append((steps, seconds))
-        results.append(np.median(runs, axis=0))
-    for ours, theirs, unit in zip(*results, ("steps", "s"), strict=True):
-        yield Row("Pendulum-v1, hyperbf, reward learned: to pass −200", ours, unit, "sac", theirs)
+        return list(np.median(runs, axis=0))
+
+    job, peer = "Pendulum-v1, hyperbf, reward learned: to pass −200", _absent_peer() or "sac"
+    steps, seconds = medians("hyperbf", 50, 1000)
+    theirs = medians("sac", 500, 10_000) if peer == "sac" else [None, None]
+    memory = peak_mb(lambda: make_agent("hyperbf", "Pendulum-v1", 0).learn(int(min(steps, 1000))))
+    yield Row(job, steps, "steps", peer, theirs[0])
+    yield Row(job, seconds, "s", peer, theirs[1], memory)
 
 
 def _learn(agent: Agent, steps: int) -> float:
-    start = time.process_time()
-    agent.learn(steps)
-    return time.process_time() - start
+    return cpu_seconds(lambda: agent.learn(steps), repeats=1)
 
 
-def _median(job: str, values: Sequence[float], unit: str) -> Row:
+def _median(job: str, values: Sequence[float] | Array, unit: str) -> Row:
     return Row(f"{job} ({min(values):.4g} to {max(values):.4g})", float(np.median(values)), unit)
