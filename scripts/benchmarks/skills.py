@@ -14,8 +14,9 @@ from motorlearn.agents.search.outcome import SmoothedBins, WeightedSuccess
 from motorlearn.agents.search.outcome_logistic import LogisticHyperBF
 from motorlearn.arrays import Array, Data
 from motorlearn.scripts.benchmarks import skills_problems as problems
-from motorlearn.scripts.benchmarks.measure import Row, cpu_seconds
+from motorlearn.scripts.benchmarks.measure import Row, cpu_seconds, peak_mb
 
+FIRST_SEED = 7000  # No default was chosen on these.
 DIRECT: dict[str, tuple[str, Data]] = {
     "automaton": ("automaton", {}),
     "automaton, reward-penalty": ("automaton", {"scheme": "reward_penalty"}),
@@ -32,7 +33,7 @@ SHOTS: dict[str, tuple[Data, list[int]]] = {
 
 def run(quick: bool) -> Iterator[Row]:
     """Defaults are medians of 20 seeds. Variants, which cost more or matter less, are of five."""
-    seeds = range(2 if quick else 20)
+    seeds = range(FIRST_SEED, FIRST_SEED + (2 if quick else 20))
     yield from basketball(seeds, quick)
     yield from racquet(seeds)
     yield from outcome_models(seeds, quick)
@@ -60,7 +61,7 @@ def outcome_models(seeds: range, quick: bool) -> Iterator[Row]:
     ours, peer = LogisticHyperBF(), GaussianProcessClassifier(1.0 * kernels.RBF([1.0, 1.0]))
     job = f"Example 1, one set of {len(trials[0]):,} trials, logistic"
     seconds = cpu_seconds(lambda: ours.fit(*trials)), cpu_seconds(lambda: peer.fit(*trials), 1)
-    yield Row(f"{job}: fit", seconds[0], "s", name, seconds[1])
+    yield Row(f"{job}: fit", seconds[0], "s", name, seconds[1], peak_mb(lambda: ours.fit(*trials)))
     peer_error = problems.example_error(lambda X: peer.predict_proba(X)[:, 1])
     yield Row(job, problems.example_error(ours.predict), "normalised error", name, peer_error)
 
@@ -83,6 +84,10 @@ def medians(
             seconds[k] += time.process_time() - start
             scores.append(score(agent))
     return np.median(np.reshape(scores, (len(seeds), len(marks), -1)), 0), float(np.median(seconds))
+
+
+def _peak_mb(name: str, settings: Data, env: Any, steps: int) -> float:
+    return peak_mb(lambda: make_agent(name, env, 0, **settings).learn(steps))
 
 
 def basketball(seeds: range, quick: bool) -> Iterator[Row]:
@@ -115,7 +120,9 @@ def basketball(seeds: range, quick: bool) -> Iterator[Row]:
                 yield Row(job, chance, "hit probability", name, theirs, higher_is_better=True)
         best = problems.best_hit_chance(env())
         yield Row(f"Basketball, {task}: the best", best, "hit probability", higher_is_better=True)
-        yield Row(f"Basketball, {task}, {marks[-1]:,} shots: learning", found["hyperbf"][1], "s")
+        job = f"Basketball, {task}, {marks[-1]:,} shots: learning"
+        memory = _peak_mb("hyperbf", {}, env(), marks[-1])
+        yield Row(job, found["hyperbf"][1], "s", peer, found[peer][1], memory)
 
 
 def racquet(seeds: range) -> Iterator[Row]:
@@ -130,17 +137,22 @@ def racquet(seeds: range) -> Iterator[Row]:
         chosen = seeds if (name, method) == ("hyperbf", "bounce") else seeds[:5]
         return medians(name, {"method": method}, env, marks, chosen, scored)
 
-    peer = "the thesis's direct rule", float(learned("hyperbf", False, "direct", [5000])[0][0, 0])
+    peer, (direct, direct_seconds) = (
+        "the thesis's direct rule",
+        learned("hyperbf", False, "direct", [5000]),
+    )
     for name in ("hyperbf", "lwr"):
         for sees, method in ((False, "expected_cost"), (False, "bounce"), (True, "bounce")):
             job = f"Racquet, {'seeing' if sees else 'blind'}, {name}, {method}"
             marks = [500, 5000] if method == "bounce" and name == "hyperbf" else [5000]
             scores, seconds = learned(name, sees, method, marks)
             for mark, value in zip(marks, scores[:, 0], strict=True):
-                rival, theirs = peer if mark == 5000 else ("", None)
+                rival, theirs = (peer, float(direct[0, 0])) if mark == 5000 else ("", None)
                 yield Row(
                     f"{job}, {mark:,} steps", value, "return", rival, theirs, higher_is_better=True
                 )
             if not sees:
                 yield Row(f"{job}: acceleration at the hit", scores[-1, 1], "m/s²")
-            yield Row(f"{job}: learning", seconds, "s")
+            env = gym.make(problems.RACQUET, observe_ball=sees)
+            memory = _peak_mb(name, {"method": method}, env, 5000)
+            yield Row(f"{job}: learning", seconds, "s", peer, direct_seconds, memory)
