@@ -32,7 +32,7 @@ class RacquetBounce(MotorEnv):
     state_type = balls.RACQUET_STATE
     state_fields = _ENTRIES[1:]
     drawn = ("racquet_velocity", "release_step")
-    reported = "hit_phase"
+    note = "hit_phase"
     task: CycleTask
 
     def _configure(self, options: Data) -> None:

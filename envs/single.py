@@ -1,6 +1,5 @@
 """The Gymnasium adapter: one episode at a time on a task's kernel."""
 
-import math
 from abc import ABC, abstractmethod
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -18,6 +17,9 @@ from motorlearn.envs.kernels.episodes import (
     NO_ACTIONS,
     NO_LIMIT,
     NOT_FINITE,
+    NOTE,
+    NUMBERS,
+    REWARD,
     EpisodeKernel,
 )
 from motorlearn.options import check_choice, check_names
@@ -43,7 +45,7 @@ class MotorEnv(gym.Env[Any, Any], ABC):
     kernel: ClassVar[EpisodeKernel]
     state_type: ClassVar[np.dtype[np.void]]
     drawn: ClassVar[tuple[str, ...]]  # The fields that pictures need, beyond the physical state
-    reported: ClassVar[str | None] = None  # A field of the state that is in the info unless NaN
+    note: ClassVar[str | None] = None  # The name in the info of the kernel's note, if it has one
 
     task: Task
     parameters: Records
@@ -60,7 +62,10 @@ class MotorEnv(gym.Env[Any, Any], ABC):
         self.metadata = dict(self.metadata)
         self._configure(self.options)
         self._states = make_blocks(self.state_type, 1)
-        self._rewards, self._flags = np.zeros(1), np.zeros((len(FLAGS), 1), dtype=np.bool_)
+        self._numbers, self._flags = (
+            np.zeros((len(NUMBERS), 1)),
+            np.zeros((len(FLAGS), 1), np.bool_),
+        )
         self._keyed_by: np.random.Generator | None = None
         self._running = False
         self._viewer = self.make_viewer() if render_mode else None
@@ -120,14 +125,14 @@ class MotorEnv(gym.Env[Any, Any], ABC):
         ended, observation = self._run(numbers[None])
         if ended == NOT_FINITE:
             raise ValueError(f"The action must be finite, not {one_line(action)}.")
-        (terminated,), _, (success,), _ = self._flags.tolist()
+        (terminated,), _, (success,), _, (noted,) = self._flags.tolist()
         self._running = not terminated
         info = {"is_success": success}
-        if self.reported and not math.isnan(value := self._states[self.reported].item(0)):
-            info[self.reported] = value
+        if self.note and noted:
+            info[self.note] = self._numbers.item(NOTE)
         if self._viewer:
             self._viewer.see(self._states, 0)
-        return observation, self._rewards.item(), terminated, False, info
+        return observation, self._numbers.item(REWARD), terminated, False, info
 
     def render(self) -> Any:
         if self._viewer is None:
@@ -149,7 +154,7 @@ class MotorEnv(gym.Env[Any, Any], ABC):
     def _run(self, actions: Array) -> tuple[int, Array]:
         seen = np.empty(self._observations_shape)
         ended = type(self).kernel(
-            self.parameters, self._states, actions, seen, self._rewards, self._flags, NO_LIMIT, 0, 1
+            self.parameters, self._states, actions, seen, self._numbers, self._flags, NO_LIMIT, 0, 1
         )
         return ended, seen[0]
 

@@ -23,6 +23,10 @@ from motorlearn.envs.kernels.episodes import (
     NO_ACTIONS,
     NO_LIMIT,
     NOT_FINITE,
+    NOTE,
+    NOTED,
+    NUMBERS,
+    REWARD,
     RUNNING,
     STEPPED,
     SUCCESS,
@@ -81,6 +85,8 @@ class MotorVectorEnv(VectorEnv[Array, Any, Any]):
         self.observation_space = batch_space(single.observation_space, self.num_envs)
         self._actions_shape = (self.num_envs, *single.action_space.shape)
         self._observations_shape = (self.num_envs, *single.observation_space.shape)
+        self._numbers_shape = (len(NUMBERS) if kind.note else NOTE, self.num_envs)
+        self._flags_shape = (len(FLAGS) if kind.note else NOTED, self.num_envs)
 
         self._states = make_blocks(kind.state_type, self.num_envs)
         self._parts = _share(len(self._states), max(threads, 1))
@@ -122,17 +128,17 @@ class MotorVectorEnv(VectorEnv[Array, Any, Any]):
     def step(self, actions: Any) -> tuple[Array, Array, Mask, Mask, Data]:
         if self._refusal:
             raise ResetNeeded(self._refusal)
-        numbers = as_floats("The actions", actions)
-        if numbers.shape != self._actions_shape:
+        batch = as_floats("The actions", actions)
+        if batch.shape != self._actions_shape:
             raise ValueError(
-                f"The actions must have the shape {self._actions_shape}, not {numbers.shape}."
+                f"The actions must have the shape {self._actions_shape}, not {batch.shape}."
             )
-        ended, observations, rewards, flags = self._run(numbers)
+        ended, observations, numbers, flags = self._run(batch)
         if ended == NOT_FINITE:
-            row = np.isfinite(numbers).all(axis=1).argmin()
-            raise ValueError(f"The actions must be finite, but row {row} is {numbers[row]}.")
+            row = np.isfinite(batch).all(axis=1).argmin()
+            raise ValueError(f"The actions must be finite, but row {row} is {batch[row]}.")
         terminated, truncated = flags[TERMINATED], flags[TRUNCATED]
-        infos = self._infos(flags[SUCCESS], flags[STEPPED])
+        infos = self._infos(numbers, flags)
         if ended and self.autoreset_mode is AutoresetMode.SAME_STEP:
             over = terminated | truncated
             infos = _with_finals(infos, observations, over)
@@ -140,7 +146,7 @@ class MotorVectorEnv(VectorEnv[Array, Any, Any]):
         elif ended and self.autoreset_mode is AutoresetMode.DISABLED:
             self._refusal = "Autoreset is disabled: reset the episodes that ended, by reset_mask."
         self._show()
-        return observations, rewards, terminated, truncated, infos
+        return observations, numbers[REWARD], terminated, truncated, infos
 
     def render(self) -> Any:
         if not self._viewers:
@@ -157,15 +163,12 @@ class MotorVectorEnv(VectorEnv[Array, Any, Any]):
         for row, viewer in enumerate(self._viewers):
             viewer.see(self._states, row)
 
-    def _infos(self, success: Mask, stepped: Mask) -> Data:
+    def _infos(self, numbers: Array, flags: Mask) -> Data:
         infos: Data = {}
-        if np.count_nonzero(stepped):
-            infos["is_success"], infos["_is_success"] = success, stepped
-        if name := self.prototype.reported:
-            values = self._field(name)
-            present = ~np.isnan(values)
-            if np.count_nonzero(present):
-                infos[name], infos[f"_{name}"] = np.where(present, values, 0.0), present
+        if np.count_nonzero(stepped := flags[STEPPED]):
+            infos["is_success"], infos["_is_success"] = flags[SUCCESS], stepped
+        if (name := self.prototype.note) and np.count_nonzero(noted := flags[NOTED]):
+            infos[name], infos[f"_{name}"] = numbers[NOTE], noted
         return infos
 
     def _restart(self, mask: Mask) -> Array:
@@ -173,16 +176,16 @@ class MotorVectorEnv(VectorEnv[Array, Any, Any]):
         return self._run(NO_ACTIONS)[1]
 
     def _run(self, actions: Array) -> tuple[int, Array, Array, Mask]:
-        observations, rewards = np.empty(self._observations_shape), np.empty(self.num_envs)
-        flags = np.empty((len(FLAGS), self.num_envs), np.bool_)
+        observations, numbers = np.empty(self._observations_shape), np.empty(self._numbers_shape)
+        flags = np.empty(self._flags_shape, np.bool_)
         kernel, options = type(self.prototype).kernel, self.prototype.parameters
-        call = (options, self._states, actions, observations, rewards, flags, self._limit)
+        call = (options, self._states, actions, observations, numbers, flags, self._limit)
         own, *others = self._parts
         if not others:
-            return kernel(*call, *own), observations, rewards, flags
+            return kernel(*call, *own), observations, numbers, flags
         jobs = [_pool(os.getpid(), len(others)).submit(kernel, *call, *part) for part in others]
         counts = [kernel(*call, *own), *(job.result() for job in jobs)]
-        return NOT_FINITE if NOT_FINITE in counts else sum(counts), observations, rewards, flags
+        return NOT_FINITE if NOT_FINITE in counts else sum(counts), observations, numbers, flags
 
     def _field(self, name: str) -> NDArray[Any]:
         return read_field(self._states, name, self.num_envs)

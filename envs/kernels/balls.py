@@ -145,5 +145,10 @@ def _observe_bounce(p: Record, s: Record, out: Array) -> None:
         out[2], out[3] = clip(s.ball_height, MAX_READING), clip(s.ball_velocity, MAX_READING)
 
 
+@inlined
+def _hit_phase(s: Record) -> Any:
+    return s.hit_phase
+
+
 SHOT = episode_kernel(_begin_shot, stay, _settle_shot, _observe_shot)
-BOUNCE = episode_kernel(_begin_bounce, stay, _settle_bounce, _observe_bounce)
+BOUNCE = episode_kernel(_begin_bounce, stay, _settle_bounce, _observe_bounce, _hit_phase)

@@ -21,14 +21,16 @@ Begin: TypeAlias = Callable[[Record, Record], None]
 Move: TypeAlias = Callable[[Record, Record, Array], None]
 Settle: TypeAlias = Callable[[Record, Record, Array], tuple[float, bool, bool]]
 Observe: TypeAlias = Callable[[Record, Record, Array], None]
+Note: TypeAlias = Callable[[Record], float]
 EpisodeKernel: TypeAlias = Callable[
     [Records, Records, Array, Array, Array, Mask, int, int, int], int
 ]
 
 # An episode's status. A step restarts those that have ENDED; any call restarts those that are DUE.
 RUNNING, ENDED, DUE = 0, 1, 2
-# The rows of the kernel's flags.
-TERMINATED, TRUNCATED, SUCCESS, STEPPED = FLAGS = range(4)
+# The rows of the kernel's flags, and of its numbers. The last of each is for tasks with a note.
+TERMINATED, TRUNCATED, SUCCESS, STEPPED, NOTED = FLAGS = range(5)
+REWARD, NOTE = NUMBERS = range(2)
 NOT_FINITE = -1
 NO_LIMIT = -1
 NO_ACTIONS: Array = np.empty((0, 0))
@@ -56,11 +58,22 @@ def stay(p: Record, block: Record, actions: Array) -> None:
 
 
 @inlined
-def _report(block: Record, first: int, rewards: Array, flags: Mask) -> None:
-    for i in range(len(rewards)):
-        rewards[i] = lane(block, i).reward
+def _no_note(s: Record) -> float:
+    return math.nan
+
+
+@inlined
+def _report(note: Note, block: Record, first: int, numbers: Array, flags: Mask) -> None:
+    count = min(LANES, numbers.shape[1] - first)
+    for i in range(count):
+        numbers[REWARD, np.uint64(first + i)] = lane(block, i).reward
+    for i in range(count if len(numbers) > NOTE else 0):
+        s = lane(block, i)
+        noted = s.flags & (1 << STEPPED) != 0 and not math.isnan(note(s))
+        numbers[NOTE, np.uint64(first + i)] = note(s) if noted else 0.0
+        s.flags |= noted << NOTED
     for row in range(len(flags)):
-        for i in range(len(rewards)):
+        for i in range(count):
             flags[row, np.uint64(first + i)] = lane(block, i).flags & (1 << row) != 0
 
 
@@ -95,7 +108,9 @@ def _show(begin: Begin, observe: Observe, p: Record, block: Record, observations
         observe(p, s, observations[i])
 
 
-def episode_kernel(begin: Begin, move: Move, settle: Settle, observe: Observe) -> EpisodeKernel:
+def episode_kernel(
+    begin: Begin, move: Move, settle: Settle, observe: Observe, note: Note = _no_note
+) -> EpisodeKernel:
     """Build a task's kernel, which compiles on its first call.
 
     Args:
@@ -103,6 +118,7 @@ def episode_kernel(begin: Begin, move: Move, settle: Settle, observe: Observe) -
         move: Advances a block of episodes together, in loops that vectorise.
         settle: Finishes one episode's step, and returns its reward, termination and success.
         observe: Writes one episode's observation.
+        note: A number about the step for its info, or NaN.
 
     The kernel steps each episode, or none if given ``NO_ACTIONS``, and observes them all. It
     returns how many ended, or ``NOT_FINITE``, having changed nothing, if an action is not finite.
@@ -113,8 +129,8 @@ def episode_kernel(begin: Begin, move: Move, settle: Settle, observe: Observe) -
         blocks: Records,
         actions: Array,  # (episodes, actions)
         observations: Array,  # (episodes, entries)
-        rewards: Array,  # (episodes,)
-        flags: Mask,  # (4, episodes)
+        numbers: Array,  # (1 or 2, episodes)
+        flags: Mask,  # (4 or 5, episodes)
         limit: int,
         start: int,  # The range of blocks to work on, so that threads can share a batch
         stop: int,
@@ -129,7 +145,7 @@ def episode_kernel(begin: Begin, move: Move, settle: Settle, observe: Observe) -
             block, first, last = blocks[index], index * LANES, (index + 1) * LANES
             if len(actions):
                 ended += _step(move, settle, p, block, actions[first:last], limit)
-                _report(block, first, rewards[first:last], flags)
+                _report(note, block, first, numbers, flags)
             _show(begin, observe, p, block, observations[first:last])
         return ended
 
