@@ -12,7 +12,6 @@ from motorlearn.agents.arm.transfer import transitions_of
 from motorlearn.agents.arm.trial import Course, Trial
 from motorlearn.agents.models.arm_models import make_arm_model
 from motorlearn.agents.models.experience import Experience
-from motorlearn.agents.models.patches import Patchwork
 from motorlearn.agents.models.regressor import Regressor
 from motorlearn.agents.planning.dynamics import Dynamics
 from motorlearn.agents.planning.lqr import expand, sweep
@@ -77,6 +76,8 @@ class ArmAgent(ArmController):
         self.joints, self.driven, self.dt = task.joints, task.driven, task.dt
         self.model = make_arm_model(name, task.joints, task.driven, task.dt, settings.regressor)
         if name == "lwr" and settings.regressor is None:
+            from motorlearn.agents.models.patches import Patchwork  # Its scikit-learn loads slowly.
+
             # Quadratic models learn in half the trials, but a third joint doubles their terms.
             self.model.regressor = Patchwork(degree=2 if task.joints <= 2 else 1)
         self.experience = Experience(2 * task.joints, len(task.driven), settings.capacity)

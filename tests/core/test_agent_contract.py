@@ -1,5 +1,8 @@
 """What every agent promises, on each kind of task that it serves."""
 
+import subprocess
+import sys
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -89,3 +92,12 @@ def test_our_environments_have_the_same_short_names_as_on_the_command_line(name)
     agent = motorlearn.make_agent("random", name, seed=0)
     assert agent.env.spec.id == "motorlearn/SwingUp-v0"
     assert motorlearn.evaluate(agent, name, episodes=1).lengths.tolist() == [150]
+
+
+def test_learning_an_arm_imports_none_of_the_slow_libraries():
+    code = """
+import sys, motorlearn
+motorlearn.make_agent("hyperbf", "OneLinkArm", seed=0).learn(10)
+print(*sys.modules.keys() & {"sklearn", "pandas", "torch", "matplotlib", "pygame"})
+"""
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).split() == []
