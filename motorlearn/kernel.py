@@ -6,7 +6,6 @@ from functools import cache
 from typing import Any, NamedTuple, TypeVar, cast
 
 import numba
-import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from motorlearn.arrays import Array
