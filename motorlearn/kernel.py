@@ -22,6 +22,9 @@ KERNEL_SIGNATURE = numba.void(VECTOR, VECTOR, VECTOR, MATRIX)
 
 def compile_function(function: F, signature: Any = None, **options: Any) -> F:
     """Compile with numba, and keep the result on disk wherever a folder can be written."""
+    # Each caller optimises its own copy of a callee, and whichever copy loads first serves all.
+    # Under fast-math they round differently, so a run would depend on what had been cached.
+    options.setdefault("forceinline", "fastmath" in options)
     compiled = numba.njit(error_model="numpy", **options)(function)
     with suppress(RuntimeError):  # A read-only install with no home compiles in every process.
         compiled.enable_caching()

@@ -1,7 +1,10 @@
-"""numba's cache watches only a kernel's own file, so an upgrade could leave old callees running."""
+"""What numba has cached, and from which release, must not change what a kernel computes."""
 
+import os
 import pkgutil
 import re
+import subprocess
+import sys
 from importlib import import_module
 from types import FunctionType
 
@@ -36,3 +39,16 @@ def test_a_kernel_with_callees_in_other_files_is_cached_under_a_checksum():
     }
     assert len(crossing) > 7  # The environments' at least
     assert [name for name in crossing if not re.search("_[0-9a-f]{8}$", name)] == []
+
+
+def test_the_run_that_compiles_gives_the_same_bits_as_later_ones(tmp_path):
+    code = """
+import motorlearn
+agent = motorlearn.make_agent("lwr", "TwoLinkArm", seed=0).learn(20)
+print(agent.transitions[1].tolist())
+"""
+    settings = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
+    first, second = (
+        subprocess.check_output([sys.executable, "-c", code], env=settings) for _ in range(2)
+    )
+    assert first == second
