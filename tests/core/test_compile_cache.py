@@ -44,8 +44,8 @@ def test_a_kernel_with_callees_in_other_files_is_cached_under_a_checksum():
 def test_the_run_that_compiles_gives_the_same_bits_as_later_ones(tmp_path):
     code = """
 import motorlearn
-agent = motorlearn.make_agent("lwr", "TwoLinkArm", seed=0).learn(20)
-print(agent.transitions[1].tolist())
+agent = motorlearn.make_agent("lwr", "Pendulum-v1", seed=0).learn(40)
+print(motorlearn.evaluate(agent, "Pendulum-v1", episodes=1).mean_return)
 """
     settings = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
     first, second = (

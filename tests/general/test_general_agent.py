@@ -69,8 +69,9 @@ def test_the_order_of_entries_and_the_action_bounds_make_no_difference(tmp_path)
 @pytest.mark.parametrize("name", ["hyperbf", "lwr"])
 def test_the_reward_is_learned_and_a_rescaled_one_too(name):
     env = wrappers.TransformReward(gym.make("Pendulum-v1"), lambda r: 1e4 + 1e3 * r)
-    agent = motorlearn.make_agent(name, env, 0).learn(200)
-    assert pendulum_return(agent, "Pendulum-v1") > -140
+    # About one lwr run in seven falls short, and rounding decides which.
+    agents = (motorlearn.make_agent(name, env, seed).learn(200) for seed in range(5))
+    assert np.median([pendulum_return(agent, "Pendulum-v1") for agent in agents]) > -140
 
 
 def test_a_wrapped_angle_is_found_and_its_changes_stay_small():
