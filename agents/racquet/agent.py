@@ -7,6 +7,7 @@ import numpy as np
 
 from motorlearn.agents.batch import BatchAgent
 from motorlearn.agents.racquet import thesis
+from motorlearn.agents.racquet.description import DescriptionCheck
 from motorlearn.agents.racquet.model import Bounce, Hits, drop_range, fit_bounce
 from motorlearn.agents.racquet.plan import Racquet, best_profile, strike
 from motorlearn.agents.stepwise import Transition
@@ -65,6 +66,7 @@ class CycleAgent(BatchAgent):
         self._planned = np.zeros(len(Bounce._fields) + 2)  # the beliefs behind the profile
         self._home = 0.0
         self._step = 0  # of the trial
+        self._check = DescriptionCheck(task)
         self._doubts = False  # whether the trial sets the model aside
 
     @property
@@ -112,8 +114,9 @@ class CycleAgent(BatchAgent):
         cycle, tick = divmod(self._step, self.task.cycle_steps)
         self._step += 1
         phase = float(transition.info.get("hit_phase", np.nan))
+        velocity = float(transition.action[0]) / self._action_per_speed
+        self._check.add(transition, tick, velocity, phase)
         if hit := bool(np.isfinite(phase)):
-            velocity = float(transition.action[0]) / self._action_per_speed
             elapsed = phase * self._period - tick * self.task.dt
             height = float(transition.observation[self._columns[1]]) + velocity * elapsed
             self._hits.append(
