@@ -8,8 +8,10 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from motorlearn.agents.archive import write_archive
+from motorlearn.agents.encoding import encoding_of, fix_statistics, observation_means
 from motorlearn.agents.recipe import lasting_recipe
-from motorlearn.agents.world import Env, World, layers
+from motorlearn.agents.usage import usage
+from motorlearn.agents.world import Env, World
 from motorlearn.arrays import Data
 from motorlearn.files import PathLike
 from motorlearn.kernel import one_thread
@@ -30,9 +32,11 @@ class Agent(ABC):
         settings: An instance of its ``Settings``, the dataclass of its options.
         env: Where it practises. Only the learning loop touches it.
         num_timesteps: Every step that it has taken there.
+        needs_fixed_scales: Whether a wrapper's running statistics must stop for it to learn.
     """
 
     Settings: ClassVar[type[Any]] = NoSettings
+    needs_fixed_scales: ClassVar[bool] = False
 
     def __init__(self, name: str, world: World, settings: Any, seed: int, env: Env | None) -> None:
         self.name = name
@@ -42,6 +46,12 @@ class Agent(ABC):
         self.env = env
         self.num_timesteps = 0
         self._left_as: list[object] | None = None
+        self.saved_encoding: Data = {}
+
+    @property
+    def encoding(self) -> Data:
+        """What wrappers have made its observations mean. With no ``env``, what its file says."""
+        return self.saved_encoding if self.env is None else encoding_of(self.env)
 
     @property
     @abstractmethod
@@ -81,24 +91,37 @@ class Agent(ABC):
             raise ValueError("This agent has no environment: pass env= to load_agent.")
         if callback is not None and not callable(callback):
             raise ValueError(f"callback must be a function of the agent, not {callback!r}.")
-        resume, self._left_as = self._left_as == _fingerprint(self.env), None
-        first = self.num_timesteps
+        resume, self._left_as = self._left_as == usage(self.env), None
+        first, means = self.num_timesteps, {}
+        if self.needs_fixed_scales:
+            fix_statistics(self.env, self.name)
+            means = observation_means(self.env)
         with one_thread(), Progress(transient=True, disable=not progress_bar) as bar:
             job = bar.add_task(f"Training {self.name}", total=steps)
             practice, used = self._practise(self.env, steps, resume), False
             while next(practice, "finished") is None:
                 done = self.num_timesteps - first
+                if means and done == 1:
+                    self._check_means(means, observation_means(self.env))
                 if progress_bar:
                     bar.update(job, completed=done)
                 if callback is not None:
-                    before, answer = _fingerprint(self.env), callback(self)
-                    used = before != _fingerprint(self.env)
+                    before, answer = usage(self.env), callback(self)
+                    used = before != usage(self.env)
                     if answer is False or answer is np.False_:
                         break
                     if used and done < steps:
                         practice = self._practise(self.env, steps - done, resume=False)
-        self._left_as = None if used else _fingerprint(self.env)
+        self._left_as = None if used else usage(self.env)
         return self
+
+    def _check_means(self, before: Data, after: Data) -> None:
+        for name in before:
+            if before[name] != after[name]:
+                raise ValueError(
+                    f"{name}'s scale keeps moving, which would spoil {self.name}'s model: stop its "
+                    "running mean, or leave it out. The agent scales its own data."
+                )
 
     def save(self, path: PathLike) -> None:
         """Write the agent to one file, atomically. ``load_agent`` reads it."""
@@ -110,6 +133,7 @@ class Agent(ABC):
             "settings": {field.name: getattr(self.settings, field.name) for field in fields},
             "world": self.world.to_data(),
             "environment": None if self.env is None else lasting_recipe(self.env),
+            "encoding": self.encoding,
             "learned": self.to_data(),
         }
         write_archive(path, "agent", data)
@@ -128,19 +152,3 @@ class Agent(ABC):
     @abstractmethod
     def restore(self, data: Data) -> None:
         """Take back what ``to_data`` gave."""
-
-
-def _fingerprint(env: Env) -> list[object]:
-    """The numbers that each layer holds, which a reset or a step by someone else would change."""
-    marks: list[object] = [id(env)]
-    for layer in layers(env):
-        for value in vars(layer).values():
-            if isinstance(value, np.random.Generator):
-                marks.append(repr(value.bit_generator.state))
-            elif isinstance(value, np.ndarray | np.generic):
-                marks.append(value.tobytes())
-            elif isinstance(value, int | float):
-                marks.append(repr(value))
-            elif isinstance(value, tuple | list):
-                marks.append((len(value), repr(value[-64:])))
-    return marks

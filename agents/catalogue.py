@@ -9,7 +9,10 @@ import numpy as np
 
 from motorlearn.agents.archive import read_archive
 from motorlearn.agents.base import Agent
-from motorlearn.agents.world import Env, RewardFunction, World, single_env
+from motorlearn.agents.encoding import adopt_statistics, encoding_difference
+from motorlearn.agents.recipe import make_from
+from motorlearn.agents.spaces import same_space
+from motorlearn.agents.world import Env, RewardFunction, World, single_env, spaces_of
 from motorlearn.arrays import Data
 from motorlearn.files import PathLike
 from motorlearn.options import check_choice, check_count, check_flag, check_names
@@ -95,23 +98,35 @@ def load_agent(
         reward: The reward function, if the agent was given one.
     """
     data = read_archive(path, "agent")
-    saved = data["world"]
+    saved, encoding = data["world"], data.get("encoding", {})
     if saved["reward_given"] and reward is None:
         raise ValueError(f"{path} was trained with a given reward: pass it again as reward=.")
     if env is None:
         world, recipe = World.from_data(saved, reward), data["environment"]
         # Only a registered id is made, since any other could name a module to import.
         if recipe is not None and recipe["id"] in gym.registry:
-            limit = recipe["max_episode_steps"]
-            env = gym.make(recipe["id"], max_episode_steps=limit, **recipe["options"])
+            env = make_from(recipe)
+            if not all(
+                map(same_space, spaces_of(saved), (env.observation_space, env.action_space))
+            ):
+                env = None  # What the id makes is not what the agent practised on.
     else:
         env = single_env(env)
         world = World.of(env, reward, describe=saved["kind"] != "general")
-    if difference := _difference({**saved, "reward_given": reward is not None}, world.to_data()):
+    difference = _difference({**saved, "reward_given": reward is not None}, world.to_data())
+    if difference is None and env is not None:
+        difference = encoding_difference(encoding, env)
+    if difference:
         raise ValueError(f"{path} was trained on a different task: its {difference}.")
+    # The saved spaces keep the order of keys in which the agent learned to read observations.
+    observations, actions = spaces_of(saved)
+    world = dataclasses.replace(world, observation_space=observations, action_space=actions)
     agent = _build(data["name"], world, data["settings"], data["seed"], env)
     agent.num_timesteps = data["num_timesteps"]
     agent.restore(data["learned"])
+    agent.saved_encoding = encoding
+    if env is not None:
+        adopt_statistics(env, encoding)
     return agent
 
 

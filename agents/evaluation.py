@@ -7,11 +7,14 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
+from gymnasium import spaces
 
 from motorlearn.agents.base import Agent
+from motorlearn.agents.encoding import encoding_difference, statistics_held
+from motorlearn.agents.spaces import same_space
 from motorlearn.agents.vectors import VectorEnv, native_vector
-from motorlearn.agents.world import Env, single_env
-from motorlearn.arrays import Array, Indices
+from motorlearn.agents.world import Env, World, layers_to_task, single_env
+from motorlearn.arrays import Array, Data, Indices
 from motorlearn.options import check_count
 
 MAX_EPISODES = 10_000_000
@@ -76,6 +79,8 @@ def evaluate(
 ) -> Evaluation:
     """Run whole episodes without learning. Episode i starts from ``reset(seed=seed + i)``.
 
+    The environment must have the agent's spaces. Its wrappers' running statistics stay as they are.
+
     Args:
         agent: Anything with Stable-Baselines3's ``predict``.
         env: One Gymnasium environment, or its id.
@@ -88,6 +93,7 @@ def evaluate(
     first = check_count("seed", seed)
     seeds = range(first, first + check_count("episodes", episodes, 1, MAX_EPISODES))
     max_steps = check_count("max_steps", max_steps, 1)
+    encoding = check_suits(agent, env)
     outcomes: list[Outcome] = []
     for start in range(0, len(seeds), _BATCHES[-1]):
         batch = seeds[start : start + _BATCHES[-1]]
@@ -97,8 +103,50 @@ def evaluate(
             with closing(vector):
                 outcomes += _side_by_side(agent, vector, batch, deterministic, max_steps)
         else:
-            outcomes += [_episode(agent, env, each, deterministic, max_steps) for each in batch]
+            for each in batch:
+                with statistics_held(env, encoding):
+                    outcomes.append(_episode(agent, env, each, deterministic, max_steps))
     return Evaluation(*map(np.array, zip(*outcomes, strict=True)))
+
+
+def check_suits(agent: Policy, env: Env) -> Data:
+    """Refuse an environment whose numbers mean something else to the agent. Return its encoding."""
+    own = agent.world if isinstance(agent, Agent) else agent
+    actions, seen = (getattr(own, f"{name}_space", None) for name in ("action", "observation"))
+    given = env.action_space
+    # An environment that clips actions itself takes any.
+    bounded = not isinstance(given, spaces.Box) or np.isfinite([given.low, given.high]).any()
+    if isinstance(actions, spaces.Space) and not same_space(actions, given, bool(bounded)):
+        raise ValueError(f"The agent acts in {actions}, but this environment takes {given}.")
+    # Stable-Baselines3 keeps an image's space with its axes in another order.
+    if isinstance(seen, spaces.Space) and (own is not agent or not _has_images(seen)):
+        given = env.observation_space
+        if not same_space(seen, given, bounds=not _units_are_known(agent, env)):
+            raise ValueError(f"The agent observes {seen}, but this environment gives {given}.")
+    if not isinstance(agent, Agent):
+        return {}
+    then, now = (getattr(each.task, "observation", None) for each in (agent.world, World.of(env)))
+    if then and now and then != now:
+        raise ValueError(f"The agent observes {then}, but this environment gives {now}.")
+    if difference := encoding_difference(encoding := agent.encoding, env):
+        raise ValueError(f"The agent was trained on another environment: its {difference}.")
+    return encoding
+
+
+def _units_are_known(agent: Policy, env: Env) -> bool:
+    """A described task is observed in SI units, so other bounds there are no change of scale."""
+    if env.observation_space != layers_to_task(env)[-1].observation_space:
+        return False
+    if not isinstance(agent, Agent):
+        return World.of(env).task is not None
+    practised = agent.world if agent.env is None else World.of(agent.env)
+    return practised.task is not None
+
+
+def _has_images(space: spaces.Space[Any]) -> bool:
+    if isinstance(space, spaces.Dict):
+        return any(map(_has_images, space.values()))
+    return len(space.shape or ()) == 3
 
 
 def _episode(agent: Policy, env: Env, seed: int, deterministic: bool, max_steps: int) -> Outcome:

@@ -12,6 +12,8 @@ from motorlearn.arrays import Array
 class RandomAgent(StepwiseAgent):
     """Samples the action space. A deterministic action is a seeded function of the history."""
 
+    needs_fixed_scales = False
+
     @property
     def told(self) -> str:
         return "Nothing."

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from gymnasium import spaces
-from gymnasium.vector.utils import batch_space, iterate
 
 from motorlearn.agents.base import Agent
+from motorlearn.agents.spaces import flat_observation, observation_rows
 from motorlearn.agents.world import Env, World
 from motorlearn.arrays import Array, Data
 from motorlearn.kernel import one_thread
@@ -36,6 +36,8 @@ class StepwiseAgent(Agent):
         trials: How many episodes it has begun.
         rng: The source of all randomness in practice. ``predict`` leaves it alone.
     """
+
+    needs_fixed_scales = True
 
     def __init__(self, name: str, world: World, settings: Any, seed: int, env: Env | None) -> None:
         super().__init__(name, world, settings, seed, env)
@@ -110,7 +112,7 @@ class StepwiseAgent(Agent):
         episode_start: Any = None,
         deterministic: bool = True,
     ) -> tuple[Any, Any]:
-        rows, batched = self._rows(observation)
+        rows, batched = observation_rows(self.world.observation_space, observation)
         actions: Any = []
         if len(rows):
             rng = None if deterministic else self._predict_rng
@@ -137,32 +139,4 @@ class StepwiseAgent(Agent):
         return np.minimum(np.maximum(actions, space.low), space.high).astype(space.dtype)
 
     def _flatten(self, observation: Any) -> Array:
-        space = self.world.observation_space
-        flat = observation if isinstance(space, spaces.Box) else spaces.flatten(space, observation)
-        return _finite(np.array(flat, dtype=np.float64).ravel())
-
-    def _rows(self, observation: Any) -> tuple[Array, bool]:
-        """The flat observations in one observation or a batch, and whether it was a batch."""
-        whole = self.world.observation_space
-        space, leaf = whole, observation
-        while isinstance(space, spaces.Dict | spaces.Tuple):
-            key: Any = next(iter(space.keys())) if isinstance(space, spaces.Dict) else 0
-            space, leaf = space[key], leaf[key]
-        shape = np.shape(leaf)
-        if shape == space.shape:
-            return self._flatten(observation)[None], False
-        if not shape or shape[1:] != space.shape:
-            raise ValueError(f"An observation has the shape {space.shape}, not {shape}.")
-        if isinstance(whole, spaces.Box):
-            rows = np.array(observation, dtype=np.float64, order="C")
-            return _finite(rows.reshape(len(rows), whole.low.size)), True
-        if space is not whole:
-            observation = iterate(batch_space(whole, shape[0]), observation)
-        return np.array([self._flatten(one) for one in observation]), True
-
-
-def _finite(rows: Array) -> Array:
-    if not (finite := np.isfinite(rows)).all():
-        row = np.atleast_2d(rows)[finite.all(axis=-1).argmin()]
-        raise ValueError(f"The observation {row} is not finite.")
-    return rows
+        return flat_observation(self.world.observation_space, observation)

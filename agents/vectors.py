@@ -5,7 +5,7 @@ from typing import Any, TypeAlias
 import gymnasium as gym
 from gymnasium.vector import AutoresetMode
 
-from motorlearn.agents.recipe import whole_recipe
+from motorlearn.agents.recipe import has_native_vector, whole_recipe
 from motorlearn.agents.world import Env
 
 VectorEnv: TypeAlias = gym.vector.VectorEnv[Any, Any, Any]
@@ -16,10 +16,9 @@ def native_vector(env: Env, copies: int) -> VectorEnv | None:
 
     There is none unless the copies are sure to behave as ``env`` does, and nobody is watching it.
     """
-    spec, recipe = env.unwrapped.spec, whole_recipe(env)
-    if spec is None or recipe is None or env.render_mode == "human":
+    if not has_native_vector(env) or env.render_mode == "human":
         return None
-    if spec.namespace != "motorlearn" or spec.vector_entry_point is None:
+    if (recipe := whole_recipe(env)) is None:
         return None
     return gym.make_vec(
         recipe["id"],

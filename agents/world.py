@@ -80,8 +80,7 @@ class World:
             if task.get("objective", True) is None:
                 raise ValueError("This agent's objective is your own code: pass env= to load it.")
             task = next(t for t in Task.__args__ if t.kind == data["kind"])(**task)
-        both = (_space_from_data(data[name]) for name in ("observation_space", "action_space"))
-        return cls(next(both), next(both), task, reward)
+        return cls(*spaces_of(data), task, reward)
 
 
 def single_env(env: Env | str) -> Env:
@@ -103,6 +102,11 @@ def layers_to_task(env: Env) -> list[Env]:
     if isinstance(env, gym.Wrapper) and not isinstance(getattr(env, "task", None), Task):
         return [env, *layers_to_task(env.env)]
     return [env]
+
+
+def spaces_of(data: Data) -> tuple[gym.Space[Any], gym.Space[Any]]:
+    """The observation and action spaces in a world's data."""
+    return _space_from_data(data["observation_space"]), _space_from_data(data["action_space"])
 
 
 def _space_to_data(space: gym.Space[Any]) -> Data:

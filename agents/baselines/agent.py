@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+import gymnasium as gym
 import numpy as np
 import torch
 from gymnasium import spaces
@@ -16,9 +17,21 @@ from motorlearn.agents.baselines.learners import Batch, make_learner
 from motorlearn.agents.baselines.scaling import Scaler
 from motorlearn.agents.baselines.settings import BaselineSettings, resolve
 from motorlearn.agents.baselines.vec_env import VecEnvAdapter
+from motorlearn.agents.spaces import finite, observation_rows
 from motorlearn.agents.vectors import native_vector
 from motorlearn.agents.world import Env, World
 from motorlearn.arrays import Data
+
+
+class _Flat(gym.ObservationWrapper[Any, Any, Any]):
+    """Each observation as a new array, since an environment may write the next over the last."""
+
+    def __init__(self, env: Env, space: gym.Space[Any]) -> None:
+        super().__init__(env)
+        self._space, self.observation_space = space, spaces.flatten_space(space)
+
+    def observation(self, observation: Any) -> Any:
+        return np.array(spaces.flatten(self._space, observation))
 
 
 class _Stream:
@@ -44,21 +57,20 @@ class BaselineAgent(Agent):
     def __init__(self, name: str, world: World, settings: Any, seed: int, env: Env | None) -> None:
         super().__init__(name, world, resolve(name, world.kind, settings), seed, env)
         seen, moves = world.observation_space, world.action_space
-        if not isinstance(seen, spaces.Box):
-            raise ValueError(
-                f"The {name} agent needs a Box of observations, not {seen}: wrap the environment "
-                "in gymnasium.wrappers.FlattenObservation."
-            )
+        if not seen.is_np_flattenable:
+            raise ValueError(f"The {name} agent needs observations of a fixed size, not {seen}.")
         if isinstance(moves, spaces.Box):
             if not moves.is_bounded():
                 raise ValueError(f"The {name} agent needs bounded actions, not {moves}.")
             moves = spaces.Box(-1, 1, (math.prod(moves.shape),), np.float32)
         elif isinstance(moves, spaces.Discrete):
-            moves = spaces.Discrete(moves.n)
+            # The others need continuous actions, so they score each choice, and the best is taken.
+            scores = spaces.Box(-1, 1, (int(moves.n),), np.float32)
+            moves = spaces.Discrete(moves.n) if name == "ppo" else scores
         elif isinstance(moves, spaces.MultiDiscrete):
             moves = spaces.MultiDiscrete(moves.nvec.ravel())
         self._rng, self._predict_rng = np.random.default_rng(seed).spawn(2)
-        self._scaler = Scaler(math.prod(seen.shape), moves, self.settings)
+        self._scaler = Scaler(spaces.flatdim(seen), moves, self.settings)
         with _isolated(self._rng):
             self._learner = make_learner(name, self._scaler, self.settings)
         self._streams: dict[int, _Stream | None] = {}  # by number of copies
@@ -74,14 +86,10 @@ class BaselineAgent(Agent):
         episode_start: Any = None,
         deterministic: bool = True,
     ) -> tuple[Any, Any]:
-        observation, shape = np.asarray(observation), self.world.observation_space.shape
-        if shape not in (observation.shape, observation.shape[1:]):
-            raise ValueError(f"An observation has the shape {shape}, not {observation.shape}.")
-        single = observation.shape == shape
-        rows = _rows(observation[None] if single else observation)
+        rows, batched = observation_rows(self.world.observation_space, observation)
         with _isolated(None if deterministic else self._predict_rng):
             actions = self._applied(self._learner.act(rows, deterministic))
-        return actions[0] if single else actions, None
+        return actions if batched else actions[0], None
 
     def _practise(self, env: Env, steps: int, resume: bool) -> Iterator[None]:
         if not resume:
@@ -100,7 +108,8 @@ class BaselineAgent(Agent):
         if copies not in self._streams:
             self._streams[copies] = None
             if copies == 1:
-                self._streams[1] = _Stream(DummyVecEnv([lambda: env]), self._rng)
+                flat = _Flat(env, self.world.observation_space)
+                self._streams[1] = _Stream(DummyVecEnv([lambda: flat]), self._rng)
             elif (vector := native_vector(env, copies)) is not None:
                 self._streams[copies] = _Stream(VecEnvAdapter(vector), self._rng)
         return self._streams[copies]
@@ -127,6 +136,8 @@ class BaselineAgent(Agent):
     def _applied(self, actions: Any) -> Any:
         """The network's actions in the environment's own units."""
         space: Any = self.world.action_space
+        if isinstance(space, spaces.Discrete) and self.name != "ppo":
+            actions = actions.argmax(axis=1)
         actions = actions.reshape(len(actions), *space.shape)
         if not isinstance(space, spaces.Box):
             return (actions + space.start).astype(space.dtype)
@@ -146,10 +157,7 @@ class BaselineAgent(Agent):
 
 
 def _rows(observations: Any) -> Any:
-    rows = np.array(observations, dtype=np.float64).reshape(len(observations), -1)
-    if not np.isfinite(rows).all():
-        raise ValueError(f"The observation {rows[~np.isfinite(rows).all(1)][0]} is not finite.")
-    return rows
+    return finite(np.array(observations, dtype=np.float64).reshape(len(observations), -1))
 
 
 @contextmanager

@@ -36,7 +36,7 @@ class VecEnvAdapter(VecEnv):
         self.reset_infos = self._split(infos)
         self._reset_seeds()
         self._reset_options()
-        return observations
+        return copy.deepcopy(observations)
 
     def step_async(self, actions: Any) -> None:
         self._actions = actions
@@ -55,7 +55,8 @@ class VecEnvAdapter(VecEnv):
                 infos[i] = info = info.get("final_info", {}) if self._resets_itself else info
                 info["terminal_observation"] = last
             info["TimeLimit.truncated"] = bool(truncated[i] and not terminated[i])
-        return observations, np.array(rewards, dtype=np.float32), ended, infos
+        # The library keeps observations across a step, which may write over the same array.
+        return copy.deepcopy(observations), np.array(rewards, dtype=np.float32), ended, infos
 
     def _reset_ended(self, ended: Any, infos: list[dict[str, Any]]) -> Any:
         observations, _ = self.vector.reset(options={"reset_mask": ended.copy()})

@@ -60,6 +60,61 @@ class Target(gym.Env):
         return np.ones(1, np.float32), -float((action[0] - 7) ** 2), True, False, {}
 
 
+class Pick(Target):
+    """One step, in which the best choice is 3."""
+
+    def __init__(self, space):
+        self.action_space = space
+
+    def step(self, action):
+        assert self.action_space.contains(action)
+        return np.ones(1, np.float32), float(action == 3), True, False, {}
+
+
+class Thrifty(gym.Env):
+    """Counts to 3, always in the same array."""
+
+    action_space = gym.spaces.Box(-1, 1, (1,))
+
+    def __init__(self, keyed):
+        box, self.count = gym.spaces.Box(0, 3, (1,)), np.zeros(1, np.float32)
+        self.observation_space = gym.spaces.Dict(count=box) if keyed else box
+        self.seen = {"count": self.count} if keyed else self.count
+
+    def reset(self, *, seed=None, options=None):
+        self.count[:] = 0
+        return self.seen, {}
+
+    def step(self, action):
+        self.count += 1
+        return self.seen, 0.0, False, bool(self.count[0] == 3), {}
+
+
+@pytest.mark.parametrize("keyed", [False, True])
+@pytest.mark.parametrize("name", NAMES)
+def test_an_array_that_is_used_again_still_gives_the_true_last_observation(name, keyed):
+    agent, batches = small(name, Thrifty(keyed)), []
+    observe = agent._learner.observe
+    agent._learner.observe = lambda batch, steps: (batches.append(batch), observe(batch, steps))
+    agent.learn(6)
+    assert [batch.observations.item() for batch in batches] == [0, 1, 2] * 2
+    assert [batch.next_observations.item() for batch in batches] == [1, 2, 3] * 2
+
+
+@pytest.mark.parametrize("env", ["FrozenLake-v1", "Blackjack-v1", "CartPole-v1"])
+@pytest.mark.parametrize("name", NAMES)
+def test_every_baseline_takes_the_spaces_that_the_other_agents_take(name, env):
+    agent = small(name, env).learn(33)
+    observation = agent.env.reset(seed=0)[0]
+    assert agent.predict(observation)[0] in agent.env.action_space
+
+
+def test_sac_finds_the_best_of_discrete_choices():
+    env = Pick(gym.spaces.Discrete(4, start=1))
+    agent = small("sac", env, learning_rate=0.01, net_arch=[32], batch_size=32, train_freq=2)
+    assert agent.learn(200).predict(np.ones(1))[0] == 3
+
+
 @pytest.mark.parametrize("name", ["ppo", "sac"])
 def test_a_wrapper_counts_the_steps_that_are_reported(name):
     env = Log(gym.make(ARM))
@@ -192,8 +247,7 @@ def test_a_callback_stops_it():
         ("ppo", ARM, {"gamma": 2}, "gamma must be"),
         ("ppo", ARM, {"net_arch": 64}, "such as"),
         ("ppo", ARM, {"squash_rewards": "no"}, "True or False"),
-        ("sac", "CartPole-v1", {}, "cannot act in the space Discrete"),
-        ("ppo", "FrozenLake-v1", {}, "FlattenObservation"),
+        ("sac", Pick(gym.spaces.MultiBinary(2)), {}, "cannot act in the space MultiBinary"),
     ],
 )
 def test_bad_settings_are_refused(name, env, options, message):

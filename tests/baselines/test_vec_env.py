@@ -44,3 +44,9 @@ def test_a_vector_environment_that_cannot_reset_one_copy_is_refused():
     with pytest.raises(ValueError, match="ignores reset_mask"):
         for _ in range(100):
             env.step(np.ones(8, dtype=np.int64))
+
+
+def test_observations_outlast_the_next_step_of_a_vector_that_makes_no_copies():
+    env = VecEnvAdapter(gym.vector.SyncVectorEnv([lambda: gym.make("Pendulum-v1")], copy=False))
+    seen = [env.reset(), *(env.step(np.ones((1, 1)))[0] for _ in range(2))]
+    assert len(np.unique(seen, axis=0)) == 3
