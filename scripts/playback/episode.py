@@ -2,10 +2,9 @@
 
 import copy
 import dataclasses
-import zlib
 from collections import deque
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Self, SupportsFloat
 
 import gymnasium as gym
@@ -13,51 +12,28 @@ import numpy as np
 from numpy.typing import NDArray
 
 from motorlearn.agents.archive import read_archive, write_archive
-from motorlearn.agents.evaluation import Policy
+from motorlearn.agents.encoding import statistics_held
+from motorlearn.agents.evaluation import Policy, check_suits
 from motorlearn.agents.recipe import base_recipe, is_plain
 from motorlearn.agents.world import Env
-from motorlearn.arrays import Array, Data
+from motorlearn.arrays import Data
 from motorlearn.envs.single import MotorEnv
 from motorlearn.files import PathLike
 from motorlearn.options import check_count
+from motorlearn.scripts.playback.footage import Footage, compress, pack, trace, traced_entries
 from motorlearn.task import ArmTask
 
 if TYPE_CHECKING:
     from motorlearn.envs.rendering.canvas import Frame
 
 MAX_STEPS = 100_000
-MAX_TRACES = 16
 AHEAD = 256  # steps of each plan; whole plans would take memory as the square of the horizon
 _DEFAULT_FPS = 30.0
 
 
 @dataclass(frozen=True, eq=False)
-class Recording:
-    """One episode. It is drawn from ``states``, ``pictures``, ``traces`` or ``replay``.
-
-    Attributes:
-        label: Its caption.
-        environment: The "id" and "options" that make the environment, if plain values can.
-        fps: Frames a second, at real speed.
-        rewards: One a step.
-        success: The last ``info["is_success"]``, if there was one.
-        states: In our own environments, what is drawn, by name, at the start and after each step.
-        plans: An arm's planned angles before each step, (steps, ahead, joints), padded with NaN.
-        pictures: In others that render to arrays, the frames' "shape", zlib "bytes" and "ends".
-        traces: In those that cannot, the first entries of the observations, by name.
-        replay: In any other, the reset's "seed", "generator" and "options", and the "actions".
-    """
-
-    label: str
-    environment: Data | None
-    fps: float
-    rewards: Array
-    success: bool | None
-    states: dict[str, Array] | None = field(default=None, repr=False)
-    plans: NDArray[np.float32] | None = field(default=None, repr=False)
-    pictures: Data | None = field(default=None, repr=False)
-    traces: dict[str, Array] | None = field(default=None, repr=False)
-    replay: Data | None = field(default=None, repr=False)
+class Recording(Footage):
+    """One episode, which can be drawn and saved. ``Footage`` lists its attributes."""
 
     @property
     def total_reward(self) -> float:
@@ -94,7 +70,8 @@ class _Take:
         self.environment = base_recipe(env)
         self.ours = self.environment is not None and isinstance(base, MotorEnv)
         self.filmed = not self.ours and env.render_mode == "rgb_array"
-        self.traced = _traced(env)
+        draws = "rgb_array" in env.metadata.get("render_modes", ())
+        self.traced = {} if draws else traced_entries(env)
         task = getattr(base, "task", None)
         usual = 1 / task.dt if isinstance(task, ArmTask) else _DEFAULT_FPS
         self.fps = float(env.metadata.get("render_fps") or usual)
@@ -111,8 +88,7 @@ class _Take:
         elif self.filmed:
             self.moments.append(compress(env.render()))
         elif self.traced:
-            flat = np.asarray(gym.spaces.flatten(env.observation_space, observation))
-            self.moments.append(flat[list(self.traced.values())])
+            self.moments.append(trace(env, observation, self.traced))
 
     def finish(self, label: str) -> Recording:
         source: Data = {}
@@ -122,7 +98,7 @@ class _Take:
         elif self.filmed:
             source["pictures"] = pack(self.moments)
         elif self.traced:
-            source["traces"] = dict(zip(self.traced, np.array(self.moments, float).T, strict=True))
+            source["traces"] = dict(zip(self.traced, np.array(self.moments).T, strict=True))
         elif is_plain(self.reset["options"]) and is_plain(self.actions):
             uniform = all(isinstance(action, np.ndarray) for action in self.actions)
             actions = np.array(self.actions) if uniform else list(self.actions)
@@ -171,7 +147,11 @@ class TrialRecorder(gym.Wrapper[Any, Any, Any, Any]):
 
 def record(agent: Policy, env: Env, seed: int = 0) -> Recording:
     """Run one deterministic episode from ``reset(seed=seed)``. The agent learns nothing."""
-    recorder = TrialRecorder(env)
+    with statistics_held(env, check_suits(agent, env)):
+        return _record(agent, TrialRecorder(env), seed)
+
+
+def _record(agent: Policy, recorder: TrialRecorder, seed: int) -> Recording:
     observation, state, plans = recorder.reset(seed=seed)[0], None, []
     for step in range(MAX_STEPS):
         action, state = agent.predict(
@@ -185,36 +165,6 @@ def record(agent: Policy, env: Env, seed: int = 0) -> Recording:
             label = str(getattr(agent, "name", type(agent).__name__))
             return dataclasses.replace(recorder.recordings[0], label=label, plans=_pad(plans))
     raise ValueError(f"The episode had not ended after {MAX_STEPS:,} steps: give it a time limit.")
-
-
-def compress(frame: Any) -> tuple[tuple[int, ...], bytes]:
-    pixels = np.ascontiguousarray(frame, dtype=np.uint8)
-    return pixels.shape, zlib.compress(pixels.data, 1)
-
-
-def pack(frames: list[tuple[tuple[int, ...], bytes]]) -> Data:
-    """Compressed frames as a recording's ``pictures``."""
-    shapes, parts = zip(*frames, strict=True)
-    return {
-        "shape": shapes[0],
-        "bytes": np.frombuffer(b"".join(parts), dtype=np.uint8),
-        "ends": np.cumsum([len(part) for part in parts]),
-    }
-
-
-def _traced(env: Env) -> dict[str, int]:
-    """If ``env`` has no pictures, the names and places of the observation entries to plot."""
-    space, task = env.observation_space, getattr(env.unwrapped, "task", None)
-    if "rgb_array" in env.metadata.get("render_modes", ()) or not space.is_np_flattenable:
-        return {}
-    kinds = ("observation",) * min(gym.spaces.flatdim(space), MAX_TRACES)
-    if isinstance(task, ArmTask) and space is env.unwrapped.observation_space:
-        kinds = task.observation[:MAX_TRACES]
-    return {
-        f"{kind} {kinds[: place + 1].count(kind)}": place
-        for place, kind in enumerate(kinds)
-        if kind != "clock"
-    }
 
 
 def _pad(plans: list[NDArray[np.float32] | None]) -> NDArray[np.float32] | None:

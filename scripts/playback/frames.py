@@ -1,20 +1,22 @@
 """Turning a recording into frames."""
 
 import copy
+import sys
+import warnings
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, cast
 
 import gymnasium as gym
 import numpy as np
 
 from motorlearn.agents.world import Env
-from motorlearn.arrays import Data
+from motorlearn.arrays import Array, Data
 from motorlearn.envs.rendering.canvas import Frame
 from motorlearn.envs.rendering.viewer import make_scene
 from motorlearn.envs.single import MotorEnv
 from motorlearn.scripts.playback.chart import Chart
-from motorlearn.scripts.playback.episode import Recording, compress, pack
+from motorlearn.scripts.playback.footage import Footage, compress, pack, trace, traced_entries
 
 _REMEDY = "Record it from an environment made with render_mode='rgb_array'."
 
@@ -32,11 +34,11 @@ class _Lazy(Sequence[Frame]):
         return self._draw(self._indices[index])
 
 
-def frames_of(recording: Recording, ghost: bool) -> Sequence[Frame]:
+def frames_of(recording: Footage, ghost: bool) -> Sequence[Frame]:
     if recording.traces is not None:
-        return _Lazy(len(recording.rewards) + 1, Chart(recording.traces).draw)
+        return _chart(recording.traces)
     if (track := recording.states) is None:
-        return _unpack(recording.pictures or _film(recording))
+        return _unpack(recording.pictures) if recording.pictures else _film(recording)
     scene = make_scene(cast(MotorEnv, _make(recording).unwrapped))
     plans = recording.plans if ghost else None
 
@@ -49,6 +51,10 @@ def frames_of(recording: Recording, ghost: bool) -> Sequence[Frame]:
     return _Lazy(scene.count(track), draw)
 
 
+def _chart(traces: dict[str, Array]) -> Sequence[Frame]:
+    return _Lazy(len(next(iter(traces.values()))), Chart(traces).draw)
+
+
 def _unpack(pictures: Data) -> Sequence[Frame]:
     edges = [0, *pictures["ends"]]
 
@@ -59,7 +65,7 @@ def _unpack(pictures: Data) -> Sequence[Frame]:
     return _Lazy(len(edges) - 1, draw)
 
 
-def _make(recording: Recording, **extras: Any) -> Env:
+def _make(recording: Footage, **extras: Any) -> Env:
     if recording.environment is None or (recording.states or recording.replay) is None:
         raise ValueError(f"The environment of {recording.label!r} cannot be made again. {_REMEDY}")
     name = recording.environment["id"]
@@ -71,20 +77,35 @@ def _make(recording: Recording, **extras: Any) -> Env:
     return gym.make(name, max_episode_steps=-1, **recording.environment["options"], **extras)
 
 
-def _film(recording: Recording) -> Data:
-    """Take the recorded actions again, and check that they earn the recorded rewards."""
+def _film(recording: Footage) -> Sequence[Frame]:
+    """The environment's own pictures of a replay, or a chart if it cannot draw on this machine."""
+    with warnings.catch_warnings(action="ignore"):  # Graphics libraries warn at length, then fail.
+        try:
+            with _make(recording, render_mode="rgb_array") as env:
+                return _unpack(pack([compress(env.render()) for _ in _replay(recording, env)]))
+        except Exception as error:  # Any environment's own drawing code runs here.
+            cause = " ".join(f"{type(error).__name__}: {error}".split())
+        with _make(recording) as env:  # A failure that was not in drawing now happens again.
+            entries = traced_entries(env)
+            rows = [trace(env, seen, entries) for seen in _replay(recording, env) if entries]
+    if not rows:
+        raise ValueError(f"{recording.label!r} cannot be drawn here ({cause}).")
+    print(f"{recording.label!r} cannot be drawn here, so it is charted ({cause}).", file=sys.stderr)
+    return _chart(dict(zip(entries, np.array(rows).T, strict=True)))
+
+
+def _replay(recording: Footage, env: Env) -> Iterator[Any]:
+    """Yield the observations of the recorded actions, which must earn the recorded rewards."""
     replay = cast(Data, recording.replay)
-    with _make(recording, render_mode="rgb_array") as env:
-        name = env.spec.id if env.spec else "The environment"
-        if replay["generator"] is not None:
-            env.unwrapped.np_random = copy.deepcopy(replay["generator"])
-        env.reset(seed=replay["seed"], options=replay["options"])
-        frames = [compress(env.render())]
-        for action, reward in zip(replay["actions"], recording.rewards, strict=True):
-            if not np.isclose(float(env.step(action)[1]), reward, 1e-4, 1e-6, equal_nan=True):
-                raise ValueError(
-                    f"{name} does not repeat step {len(frames)} of {recording.label!r}, so it was "
-                    f"wrapped or has changed. {_REMEDY}"
-                )
-            frames.append(compress(env.render()))
-    return pack(frames)
+    if replay["generator"] is not None:
+        env.unwrapped.np_random = copy.deepcopy(replay["generator"])
+    yield env.reset(seed=replay["seed"], options=replay["options"])[0]
+    for step, (action, paid) in enumerate(zip(replay["actions"], recording.rewards, strict=True)):
+        observation, reward, *_ = env.step(action)
+        if not np.isclose(float(reward), paid, 1e-4, 1e-6, equal_nan=True):
+            name = env.spec.id if env.spec else "The environment"
+            raise ValueError(
+                f"{name} does not repeat step {step + 1} of {recording.label!r}, so it was "
+                f"wrapped or has changed. {_REMEDY}"
+            )
+        yield observation

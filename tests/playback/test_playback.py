@@ -310,3 +310,18 @@ def test_an_agent_that_was_watched_is_saved_with_its_environment(watcher, tmp_pa
     loaded = motorlearn.load_agent(tmp_path / "agent.npz").learn(2)
     assert loaded.env.unwrapped.options["masses"] == 2 and loaded.env.spec.max_episode_steps == 7
     assert native_vector(env, 8) is None  # Copies would practise unseen.
+
+
+def test_an_environment_that_cannot_draw_here_is_charted(tmp_path, monkeypatch):
+    env = gym.make("Pendulum-v1", max_episode_steps=4)
+    record(motorlearn.make_agent("random", env, seed=0), env).save(tmp_path / "swing.npz")
+
+    def render(self):
+        raise RuntimeError("an OpenGL platform library\nhas not been loaded")
+
+    monkeypatch.setattr(type(env.unwrapped), "render", render)
+    line = ["play", str(tmp_path / "swing.npz"), "--video", str(tmp_path / "swing.gif")]
+    result = CliRunner().invoke(main, line, catch_exceptions=False)
+    why, wrote = result.stderr.splitlines()
+    assert "charted" in why and "OpenGL platform library has not" in why and "Wrote" in wrote
+    assert Image.open(tmp_path / "swing.gif").n_frames == 5
