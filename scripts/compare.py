@@ -7,7 +7,7 @@ from typing import Any
 import click
 from rich.progress import TaskID
 
-from motorlearn.scripts import arguments
+from motorlearn.scripts import arguments, folders
 from motorlearn.scripts.comparison import store
 from motorlearn.scripts.comparison.job import Job
 from motorlearn.scripts.comparison.overrides import override
@@ -67,17 +67,18 @@ def compare(
         raise ValueError("Give --workers for this machine or --scheduler for a cluster, not both.")
     names = list(entries({"envs": list(envs)}, "envs"))
     plan = make_plan(override(read_config(config) if config else {}, names, **asked), names)
-    jobs = prepare(plan, out)
-    if done := len(plan.jobs) - len(jobs):
-        click.echo(f"{out} has {done} of the {len(plan.jobs)} runs already.", err=True)
-    try:
-        failures = _run(jobs, out, workers, scheduler) if jobs else 0
-    except KeyboardInterrupt:
-        click.echo(
-            f"Stopped. {out} keeps the finished runs: the same command carries on.", err=True
-        )
-        raise SystemExit(130) from None
-    _present(store.read_runs(out), out, videos, markdown)
+    with folders.only_writer(out):
+        jobs = prepare(plan, out)
+        if done := len(plan.jobs) - len(jobs):
+            click.echo(f"{out} has {done} of the {len(plan.jobs)} runs already.", err=True)
+        try:
+            failures = _run(jobs, out, workers, scheduler) if jobs else 0
+        except KeyboardInterrupt:
+            click.echo(
+                f"Stopped. {out} keeps the finished runs: the same command carries on.", err=True
+            )
+            raise SystemExit(130) from None
+        _present(store.read_runs(out), out, videos, markdown)
     if failures:
         raise click.ClickException(
             f"{failures} of {len(jobs)} runs failed: see {store.ERROR} in their folders under "
@@ -92,7 +93,7 @@ def compare(
 @arguments.markdown
 def report(folder: Path, videos: bool, files: bool, markdown: bool) -> None:
     """Print the table and write the report again, from the runs that have ended so far."""
-    if not (runs := store.read_runs(folder)):
+    if not (runs := [run for run in store.read_runs(folder) if not run.unfinished]):
         raise ValueError(f"No run in {folder} has ended yet.")
     _present(runs, folder, videos, markdown, files)
 

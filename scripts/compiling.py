@@ -38,8 +38,19 @@ class Stopwatch(event.Listener):  # type: ignore[misc]
     def running(self) -> Iterator[None]:
         with event.install_listener("numba:compiler_lock", self):
             self._since = time.process_time()
+            try:
+                yield
+            finally:
+                self.seconds += time.process_time() - self._since
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        """Leave a block within ``running`` out."""
+        self.on_start(None)
+        try:
             yield
-            self.seconds += time.process_time() - self._since
+        finally:
+            self.on_end(None)
 
     def on_start(self, _: Any) -> None:
         if not self._depth:

@@ -5,6 +5,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from filelock import FileLock, Timeout
+
+
+class FolderInUseError(ValueError):
+    """Another command is writing the folder."""
+
 
 def is_empty(folder: Path) -> bool:
     """Whether writing there can lose nothing. A kill may have left a hidden scratch file."""
@@ -25,10 +31,24 @@ def claim(folder: Path | None, stem: str) -> Path:
 
 
 @contextmanager
-def tidy(folder: Path) -> Iterator[None]:
-    """Remove ``folder`` afterwards if nothing was written there."""
+def only_writer(folder: Path) -> Iterator[None]:
+    """Keep other commands out of ``folder``, and remove it afterwards if nothing was written.
+
+    The operating system holds the lock, so it goes with a process that is killed.
+    """
+    folder.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(path := folder / ".lock")
+    try:
+        lock.acquire(timeout=0)
+    except Timeout:
+        raise FolderInUseError(
+            f"Another command is writing {folder}: wait for it, or choose another --out."
+        ) from None
     try:
         yield
     finally:
+        with suppress(OSError):  # Windows removes the file on release instead.
+            path.unlink()
+        lock.release()
         with suppress(OSError):
             folder.rmdir()

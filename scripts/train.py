@@ -9,11 +9,13 @@ from motorlearn.arrays import Data
 from motorlearn.options import check_count
 from motorlearn.scripts import arguments, folders
 from motorlearn.scripts.comparison import store
+from motorlearn.scripts.comparison.job import Job, check_same
 from motorlearn.scripts.comparison.plan import make_plan
 from motorlearn.scripts.progress import progress_bars
 from motorlearn.scripts.tables import figure, print_table
 
 _MOST_ROWS = 12
+_NEXT_RUN = "unfinished"  # the subfolder in which a run grows until it can replace another
 
 
 @click.command()
@@ -29,6 +31,7 @@ _MOST_ROWS = 12
 @arguments.episodes
 @click.option("--out", type=arguments.FOLDER, help="[default: a new folder in runs/]")
 @click.option("--overwrite", is_flag=True, help="Replace an earlier run in --out.")
+@click.option("--resume", is_flag=True, help="Carry on the run in --out, up to --steps in all.")
 @arguments.markdown
 def train(
     env: str,
@@ -41,6 +44,7 @@ def train(
     episodes: int | None,
     out: Path | None,
     overwrite: bool,
+    resume: bool,
     markdown: bool,
 ) -> None:
     """Train one agent, and save it with its learning curve and its episodes.
@@ -54,20 +58,19 @@ def train(
     }
     job = make_plan(config | ({} if episodes is None else {"episodes": episodes})).jobs[0]
     job = dataclasses.replace(job, seed=check_count("seed", seed, 0, 2**32 - 1))
-    if out is not None and not folders.is_empty(out):
+    if resume and out is None:
+        raise ValueError("--resume needs --out, the folder of the run to carry on.")
+    out = folders.claim(out, "train")
+    with folders.only_writer(out):
+        store.complete_replacing(out)
         if (out / store.INDEX).exists():
             raise ValueError(f"{out} holds a comparison: choose another --out.")
-        if not overwrite:
-            raise ValueError(f"{out} is not empty: choose another --out, or pass --overwrite.")
-    out = folders.claim(out, "train")
-
-    from motorlearn.scripts.comparison.running import carry_out
-
-    with folders.tidy(out), progress_bars() as progress:
-        bar = progress.add_task(str(job), total=job.entrant.steps)
-        store.unpack(carry_out(job, lambda done: progress.update(bar, completed=done)), out)
-    run = store.read_run(out)
-    store.write_results([run], out)
+        earlier = _run_to_resume(out, job) if resume else None
+        folder = earlier.folder if earlier else _folder_for_new_run(out, overwrite)
+        _train(job, folder, earlier, out)
+        if folder != out:
+            store.replace_run(out, folder)
+        run = store.read_run(out)
     rows = [
         (
             f"{point.steps:,}",
@@ -79,3 +82,55 @@ def train(
     ]
     print_table(str(job), ("Steps", "CPU s", "Mean return", "Success"), rows, markdown)
     click.echo(f"Saved in {out}. Watch it with motorlearn play.", err=True)
+
+
+def _folder_for_new_run(out: Path, overwrite: bool) -> Path:
+    if folders.is_empty(out):
+        return out
+    folder = out / _NEXT_RUN
+    if (folder / store.RUN).exists():
+        raise ValueError(f"{folder} holds a stopped run: pass --resume, or delete that folder.")
+    if not overwrite:
+        raise ValueError(
+            f"{out} is not empty: choose another --out, or pass --resume or --overwrite."
+        )
+    store.remove_run(folder)
+    return folder
+
+
+def _run_to_resume(out: Path, job: Job) -> store.Run:
+    found = [each for each in (out / _NEXT_RUN, out) if (each / store.RUN).exists()]
+    if not found:
+        raise ValueError(f"{out} holds no run to resume.")
+    run = store.read_run(found[0])
+    stored, asked = (
+        {"seed": each.seed} | vars(each.setting) | {"agent": vars(each.entrant) | {"steps": None}}
+        for each in (run, job)
+    )
+    check_same(run.folder, f"{run.agent} on {run.env}", stored, asked)
+    if job.entrant.steps < run.spent.steps:
+        raise ValueError(f"--steps counts the {run.spent.steps:,} that {run.folder} has taken.")
+    return run
+
+
+def _train(job: Job, folder: Path, earlier: store.Run | None, out: Path) -> None:
+    """Carry out the job in ``folder``. If it stops early, say what is kept and how to go on."""
+    from motorlearn.scripts.comparison.running import carry_out_in
+
+    begun = earlier.spent.steps if earlier else 0
+    try:
+        with progress_bars() as progress:
+            bar = progress.add_task(str(job), total=job.entrant.steps, completed=begun)
+            carry_out_in(folder, job, lambda done: progress.update(bar, completed=done), earlier)
+    except BaseException as error:
+        stopped = isinstance(error, KeyboardInterrupt)
+        steps = store.read_run(folder).spent.steps if (folder / store.RUN).exists() else 0
+        if steps and (stopped or steps > begun):
+            advice = f" To carry on, run the same command with --out {out} --resume."
+            own = ":" in job.entrant.agent
+            click.echo(
+                f"{folder} keeps the run to step {steps:,}.{'' if own else advice}", err=True
+            )
+        if stopped:
+            raise SystemExit(130) from None
+        raise

@@ -10,6 +10,7 @@ import threading
 from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
 from concurrent.futures.process import BrokenProcessPool
+from contextlib import closing
 from typing import Any, TypeVar
 
 from motorlearn.scripts.compiling import announce_compiling
@@ -77,12 +78,24 @@ def run_on_dask(
         ) from error
     with Client(scheduler, timeout=10, set_as_default=False) as client:
         futures = {
-            client.submit(function, item, pure=False, priority=-place): item
+            client.submit(_in_own_process, function, item, pure=False, priority=-place): item
             for place, item in enumerate(items)
         }
         for future in as_completed(futures, loop=client.loop):
             yield futures.pop(future), future
             future.release()
+
+
+def _in_own_process(function: Callable[[T], Any], item: T) -> Any:
+    """Keep a crash from the Dask worker, whose death would count against all its waiting items."""
+    # A daemon may have no children, lest they be orphaned. Ours end with their parent.
+    multiprocessing.current_process().daemon = False
+    with closing(run_locally(function, [item], 1)) as endings:
+        [(_, future)] = endings
+    try:
+        return future.result()
+    except SystemExit as error:  # Dask would take it for an order to close the worker.
+        raise RuntimeError(f"It exited with the status {error.code}.") from error
 
 
 def _start_worker(lifeline: Any, progress: Any) -> None:

@@ -5,13 +5,14 @@ import inspect
 import json
 import pkgutil
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, SupportsFloat
 
 import gymnasium as gym
 import numpy as np
 
 from motorlearn.agents.base import Agent
-from motorlearn.agents.catalogue import make_agent
+from motorlearn.agents.catalogue import load_agent, make_agent
 from motorlearn.agents.world import Env
 from motorlearn.arrays import Data
 from motorlearn.scripts.comparison.job import Job
@@ -67,6 +68,13 @@ def make_entrant(job: Job, env: Env) -> Agent | OwnAgent:
     if ":" in name:
         return OwnAgent(import_function(name), env, job.seed, options)
     return make_agent(name, env, seed=job.seed, **options)
+
+
+def load_entrant(job: Job, env: Env, path: Path) -> Agent | OwnAgent:
+    if ":" in job.entrant.agent:
+        raise ValueError(f"{job.agent} is your own agent, which is not saved, so it cannot resume.")
+    reward = job.entrant.options.get("reward")
+    return load_agent(path, env, None if reward is None else import_function(reward))
 
 
 def settings_of(job: Job, agent: Agent | OwnAgent) -> Data:

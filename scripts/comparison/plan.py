@@ -134,11 +134,18 @@ def _env_id(name: str) -> str:
     if ":" in found or found in gym.registry:  # "module:Id" is registered by importing the module.
         return found
     known = [each.removeprefix("motorlearn/") for each in gym.registry]
-    try:
-        return check_choice("environment", name.removeprefix("motorlearn/"), known)
-    except ValueError as error:
-        nearest = str(error).rpartition(" Choose from")[0]
-        raise ValueError(f"{nearest} Give any Gymnasium id, or see motorlearn list.") from None
+    nearest = f"Unknown environment {name!r}."
+    # Within a namespace that nothing has registered, the nearest id would be another task.
+    space = found.rpartition("/")[0]
+    if not space or any(each.startswith(f"{space}/") for each in gym.registry):
+        try:
+            return check_choice("environment", name.removeprefix("motorlearn/"), known)
+        except ValueError as error:
+            nearest = str(error).rpartition(" Choose from")[0]
+    raise ValueError(
+        f"{nearest} If importing a module registers it, write MODULE:{name}. For ours, see "
+        "motorlearn list."
+    )
 
 
 def _entrant(name: str, entry: Data, special: Data) -> Entrant:

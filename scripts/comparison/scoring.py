@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from motorlearn.agents.evaluation import Policy, evaluate
-from motorlearn.agents.world import Env
+from motorlearn.agents.recipe import time_limit, whole_recipe
+from motorlearn.agents.world import Env, World
 from motorlearn.scripts.comparison.job import Setting
 from motorlearn.scripts.playback.episode import Recording, record
 from motorlearn.task import Task
@@ -24,7 +25,7 @@ def evaluation_steps(budget: int, env: Env) -> list[int]:
     All agents share these points, however far their budgets take them.
     """
     task = getattr(env.unwrapped, "task", None)
-    limit = env.spec.max_episode_steps if env.spec else None
+    limit = time_limit(env)
     trial = limit or (getattr(task, "horizon", 1) if isinstance(task, Task) else _USUAL_TRIAL)
     later = (first * 10**power for power in itertools.count() for first in _DECADE)
     steps = (trial * count for count in itertools.chain((1, 2, 3, 4, 5, 6, 8), later))
@@ -36,8 +37,9 @@ class Scorer:
 
     def __init__(self, env: Env, setting: Setting) -> None:
         self.env, self.seed = env, setting.evaluation_seed
-        task = getattr(env.unwrapped, "task", None)
-        kind = task.kind if isinstance(task, Task) else "general"
+        kind = World.of(env).kind
+        # Under a wrapper, the court's own formula would score another task.
+        self._exact = hasattr(env.unwrapped, "hit_probability") and whole_recipe(env) is not None
         self.episodes = setting.episodes or (
             1 if kind == "arm" and _is_deterministic(env) else _EPISODES[kind]
         )
@@ -45,7 +47,7 @@ class Scorer:
     def __call__(self, agent: Policy) -> tuple[float, float | None, Recording]:
         """The mean return, the success rate and the first episode."""
         first = record(agent, self.env, self.seed)
-        if hasattr(self.env.unwrapped, "hit_probability"):
+        if self._exact:
             chance = self._hit_probability(agent)
             return chance, chance, first
         if self.episodes == 1:
@@ -68,11 +70,12 @@ class Scorer:
 def _is_deterministic(env: Env) -> bool:
     """Whether the same actions give the same episode from several seeds."""
     episodes = []
+    task: Any = World.of(env).task
     for seed in range(4):
         actions = copy.deepcopy(env.action_space)
         actions.seed(0)
         seen = [env.reset(seed=seed)[0].tobytes()]
-        for _ in range(env.unwrapped.task.horizon):  # type: ignore[attr-defined]
+        for _ in range(task.horizon):
             observation, reward, terminated, truncated, _info = env.step(actions.sample())
             seen += [observation.tobytes(), reward]
             if terminated or truncated:

@@ -1,11 +1,12 @@
-"""The folders that ``train`` and ``compare`` write. A run is finished once it has a run.json."""
+"""The folders that ``train`` and ``compare`` write. A run counts once it has a run.json."""
 
 import dataclasses
 import json
 import re
+import shutil
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,11 +14,14 @@ from typing import Any, NamedTuple
 from motorlearn.arrays import Data
 from motorlearn.files import PathLike, atomic_path
 from motorlearn.scripts.comparison.job import Entrant, Job, Setting
+from motorlearn.scripts.folders import FolderInUseError, only_writer
 from motorlearn.scripts.tables import write_csv
 
 FORMAT = 1
 RUN, INDEX, ERROR = "run.json", "comparison.json", "error.txt"
 AGENT, EPISODES, RESULTS = "agent.npz", "episodes", "results.csv"
+# A whole new run passes through these subfolders on its way to replacing the old one.
+_WRITING, _WAITING, _ARRIVING = ".writing", ".waiting", ".arriving"
 
 
 class Point(NamedTuple):
@@ -29,6 +33,13 @@ class Point(NamedTuple):
     success_rate: float | None
 
 
+class Spent(NamedTuple):
+    """The practice that a run has had."""
+
+    steps: int
+    cpu_seconds: float
+
+
 class Targets(NamedTuple):
     """The returns that count as near-optimal and as the best known, where there are any."""
 
@@ -38,7 +49,7 @@ class Targets(NamedTuple):
 
 @dataclass(frozen=True)
 class Run(Job):
-    """A finished job."""
+    """A job's results."""
 
     told: str
     settings: Data  # the agent's, defaults included
@@ -46,6 +57,11 @@ class Run(Job):
     evaluation_episodes: int
     curve: list[Point]
     folder: Path
+    unfinished: Spent | None = None  # how far it got, if ``train`` was stopped
+
+    @property
+    def spent(self) -> Spent:
+        return self.unfinished or Spent(*self.curve[-1][:2])
 
     @property
     def episodes(self) -> list[Path]:
@@ -59,7 +75,9 @@ def run_folder(root: Path, job: Job) -> Path:
 
 def write_run(run: Run) -> None:
     data = dataclasses.asdict(run) | {"curve": [point._asdict() for point in run.curve]}
-    del data["folder"]
+    del data["folder"], data["unfinished"]
+    if run.unfinished:
+        data["unfinished"] = run.unfinished._asdict()
     _write_json(run.folder / RUN, data)
 
 
@@ -67,12 +85,17 @@ def read_run(folder: Path) -> Run:
     with _read_json(folder / RUN) as data:
         data["setting"], data["entrant"] = Setting(**data["setting"]), Entrant(**data["entrant"])
         data["curve"] = [Point(**point) for point in data["curve"]]
+        if "unfinished" in data:
+            data["unfinished"] = Spent(**data["unfinished"])
         return Run(**data, folder=folder)
 
 
 def read_runs(folder: PathLike) -> list[Run]:
-    """The finished runs in a folder that ``train`` or ``compare`` wrote, in the user's order."""
+    """The runs in a folder that ``train`` or ``compare`` wrote, in the user's order."""
     root = Path(folder)
+    if (root / _WAITING).exists() or (root / _ARRIVING).exists():
+        with suppress(FolderInUseError), only_writer(root):
+            complete_replacing(root)
     if (root / RUN).is_file():
         return [read_run(root)]
     if not (root / INDEX).is_file():
@@ -118,12 +141,43 @@ def pack(folder: Path) -> dict[str, bytes]:
 
 
 def unpack(files: dict[str, bytes], folder: Path) -> None:
-    """Put ``files`` in place of whatever run is in ``folder``, with run.json last."""
+    """Put ``files`` in place of whatever run is in ``folder``."""
+    complete_replacing(folder)
+    staged = folder / _WRITING
+    shutil.rmtree(staged, ignore_errors=True)
+    for name, content in files.items():
+        with atomic_path(staged / name) as scratch:
+            scratch.write_bytes(content)
+    replace_run(folder, staged)
+
+
+def replace_run(folder: Path, new: Path) -> None:
+    """Replace the run in ``folder`` by the whole one in its subfolder ``new``. Other files stay.
+
+    One rename decides it. The old run is untouched until then, and whatever is left to do after
+    it can be done again by the next command, so a crash never leaves a mixture of the two.
+    """
+    new.rename(folder / _WAITING)
+    complete_replacing(folder)
+
+
+def complete_replacing(folder: Path) -> None:
+    """Do what is left of ``replace_run``, if anything."""
+    waiting, arriving = folder / _WAITING, folder / _ARRIVING
+    if waiting.exists():
+        remove_run(folder)
+        waiting.rename(arriving)
+    if arriving.exists():
+        for path in sorted(arriving.rglob("*"), key=lambda path: path.name == RUN):
+            if path.is_file():
+                (target := folder / path.relative_to(arriving)).parent.mkdir(exist_ok=True)
+                path.replace(target)
+        shutil.rmtree(arriving)
+
+
+def remove_run(folder: Path) -> None:
     for path in (folder / RUN, folder / ERROR, folder / AGENT, *_episodes(folder)):
         path.unlink(missing_ok=True)
-    for name in sorted(files, key=lambda name: name == RUN):
-        with atomic_path(folder / name) as scratch:
-            scratch.write_bytes(files[name])
 
 
 def read_failures(root: Path) -> list[str]:

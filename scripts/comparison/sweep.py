@@ -1,6 +1,5 @@
 """Running a plan into a folder, leaving out what is there already."""
 
-import dataclasses
 import traceback
 from collections.abc import Callable, Iterator
 from concurrent.futures.process import BrokenProcessPool
@@ -16,7 +15,7 @@ from motorlearn.scripts.comparison.entrants import (
     make_env,
     settings_of,
 )
-from motorlearn.scripts.comparison.job import Job
+from motorlearn.scripts.comparison.job import Job, check_same
 from motorlearn.scripts.comparison.plan import Plan
 from motorlearn.scripts.comparison.running import carry_out
 from motorlearn.scripts.folders import is_empty
@@ -36,12 +35,12 @@ def prepare(plan: Plan, root: Path) -> list[Job]:
     growing = {(job.env, job.agent) for job in pending}
     for pair, job in {(job.env, job.agent): job for job in plan.jobs}.items():
         if run := same_env.get(job.env):
-            _check_same(root, job.env, run.setting, job.setting)
+            check_same(root, job.env, run.setting, job.setting)
         if run := same_pair.get(pair):
-            _check_same(root, f"{job.agent} on {job.env}", run.entrant, job.entrant)
+            check_same(root, f"{job.agent} on {job.env}", run.entrant, job.entrant)
         if pair in growing and (settings := _try_out(job)) is not None and run:
             # A default may have changed between releases.
-            _check_same(root, f"{job.agent} on {job.env}", run.settings, settings)
+            check_same(root, f"{job.agent} on {job.env}", run.settings, settings)
     store.extend_index(root, plan.targets, [job.agent for job in plan.jobs])
     return pending
 
@@ -77,25 +76,6 @@ def _try_out(job: Job) -> dict[str, Any] | None:
             return settings_of(job, make_entrant(job, env))
     import_function(job.entrant.agent)
     return None
-
-
-def _check_same(root: Path, what: str, stored: Any, asked: Any) -> None:
-    old, new = _flatten(stored), _flatten(asked)
-    for name in old | new:
-        if old.get(name) != new.get(name):
-            was, now = ("not set" if x is None else repr(x) for x in (old.get(name), new.get(name)))
-            raise ValueError(
-                f"{root} holds runs of {what} in which {name} was {was}, and it is now {now}. "
-                "Use the earlier setting, another name or another --out."
-            )
-
-
-def _flatten(value: Any, name: str = "") -> dict[str, Any]:
-    if dataclasses.is_dataclass(value):
-        value = vars(value)
-    if not isinstance(value, dict):
-        return {name[1:]: value}
-    return {k: v for key in value for k, v in _flatten(value[key], f"{name}.{key}").items()}
 
 
 def _note_failure(job: Job, error: BaseException, folder: Path) -> str:

@@ -56,6 +56,13 @@ def test_every_command_has_help(name):
         (f"{TRAIN} --sed 1", "--seed"),
         ("train OneLinkArn-v0 --steps 5", "Did you mean 'OneLinkArm-v0'?"),
         ("train Pendulum-v7 --steps 5", "Did you mean 'Pendulum-v1'?"),
+        (
+            "train suite/cartpole-balance-v0 --steps 5",
+            "v0'. If importing a module registers it, write MODULE:suite/cartpole-balance-v0.",
+        ),
+        ("train Rig-v0 --steps 5", "write MODULE:Rig-v0"),
+        (f"{TRAIN} --resume", "needs --out"),
+        (f"{TRAIN} --resume --out o", "no run to resume"),
         ("train OneLinkArm-v0 --steps 5 --agent randon", "Did you mean 'random'?"),
         (f"{TRAIN} -e mases=2", "Did you mean 'masses'?"),
         (f"{TRAIN} -e masses=-2", "masses"),

@@ -129,19 +129,35 @@ def test_a_failure_or_a_crash_stops_no_other_run_and_is_tried_again(command):
     assert len(returns("o")) == 3 and not store.read_failures(Path("o"))
 
 
-def test_a_dask_cluster_that_shares_no_folder_gives_the_same_returns(command, tmp_path):
+@contextmanager
+def cluster(folders, *options):
+    """A scheduler on this machine, with a worker in each folder. It yields the address."""
     pytest.importorskip("distributed")
     local = ("--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0")
-    card = tmp_path / "scheduler.json"
+    card = Path("scheduler.json").resolve()
     with ExitStack() as stack:
         start = ("dask", "scheduler", "--port", "0", "--scheduler-file", str(card), *local)
         stack.enter_context(process(*start))
         wait_until(lambda: card.exists() and card.read_text().rstrip().endswith("}"))
         address = json.loads(card.read_text())["address"]
-        for name in ("one", "two"):
-            (tmp_path / name).mkdir()
-            start = ("dask", "worker", address, "--no-nanny", "--nthreads", "1", *local)
-            stack.enter_context(process(*start, "--local-directory", ".", cwd=tmp_path / name))
+        for folder in folders:
+            folder.mkdir(exist_ok=True)
+            start = ("dask", "worker", address, *options, "--nthreads", "1", *local)
+            stack.enter_context(process(*start, "--local-directory", ".", cwd=folder))
+        yield address
+
+
+def test_a_crash_on_dask_fails_no_run_that_waits_for_the_same_worker(command, tmp_path):
+    Path("broken").touch()
+    with cluster([tmp_path]) as address:
+        result = command(f"{SWEEP} --agents a=mine:fragile --seeds 3 --out o --scheduler {address}")
+    assert "seed 0 failed: RuntimeError: It <broke>." in result.stderr
+    assert "seed 1 failed: its process died" in result.stderr
+    assert list(returns("o")) == [("a", 2)]
+
+
+def test_a_dask_cluster_that_shares_no_folder_gives_the_same_returns(command, tmp_path):
+    with cluster([tmp_path / "one", tmp_path / "two"], "--no-nanny") as address:
         result = command(f"{SWEEP} --agents random --seeds 4 --out o --scheduler {address}")
     assert result.exit_code == 0, result.output
     assert returns("o") == left_alone("random", "random", 4)
