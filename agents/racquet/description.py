@@ -24,6 +24,7 @@ class DescriptionCheck:
         self._task = task
         self._steps: deque[tuple[Array, Array, tuple[float, ...]]] = deque(maxlen=_MOST)
         self._count, self._due = 0, _FEWEST
+        self._any_hit = False
 
     def add(self, step: Transition, tick: int, velocity: float, hit_phase: float) -> None:
         """Note a step, the ``tick``-th of its cycle. Raise ValueError if the description fails."""
@@ -31,6 +32,7 @@ class DescriptionCheck:
             numbers = (tick, velocity, hit_phase, step.reward)
             self._steps.append((step.observation, step.next_observation, numbers))
         self._count += 1
+        self._any_hit |= bool(np.isfinite(hit_phase))
         if self._count < self._due or len(self._steps) < _FEWEST:
             return
         if mismatch := self._mismatch():
@@ -63,7 +65,7 @@ class DescriptionCheck:
             if _departs(flown[~hit], (new["ball_height"] - old["ball_height"])[~hit]):
                 return "the ball's height does not change as its velocity says"
         if not hit.any():
-            silent = len(hit) > 10 * steps
+            silent = not self._any_hit and len(hit) > 10 * steps and reward.any()
             return f'{len(hit)} steps have had no info["hit_phase"]' if silent else None
         offset = np.where(hit, hit_phase - 0.5, 0.0)
         pay = hit - 4 * offset * offset

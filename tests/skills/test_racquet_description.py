@@ -50,3 +50,8 @@ def test_a_description_that_the_steps_contradict_is_named(change, message, noise
 def test_noise_and_a_change_of_currency_contradict_nothing(noise, pay):
     agent = motorlearn.make_agent("hyperbf", Altered(noise, pay=pay), seed=0).learn(1000)
     assert agent.num_timesteps == 1000 and len(agent.hits.time) > 20
+
+
+def test_a_ball_that_is_lost_at_every_hit_contradicts_nothing():
+    env = gym.make("motorlearn/RacquetBounce-v0", restitution=0)
+    assert motorlearn.make_agent("hyperbf", env, seed=0).learn(600).trials > 10
