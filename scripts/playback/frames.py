@@ -5,6 +5,7 @@ import sys
 import warnings
 import zlib
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, cast
 
 import gymnasium as gym
@@ -79,7 +80,7 @@ def _make(recording: Footage, **extras: Any) -> Env:
 
 def _film(recording: Footage) -> Sequence[Frame]:
     """The environment's own pictures of a replay, or a chart if it cannot draw on this machine."""
-    with warnings.catch_warnings(action="ignore"):  # Graphics libraries warn at length, then fail.
+    with _quietly():
         try:
             with _make(recording, render_mode="rgb_array") as env:
                 return _unpack(pack([compress(env.render()) for _ in _replay(recording, env)]))
@@ -92,6 +93,17 @@ def _film(recording: Footage) -> Sequence[Frame]:
         raise ValueError(f"{recording.label!r} cannot be drawn here ({cause}).")
     print(f"{recording.label!r} cannot be drawn here, so it is charted ({cause}).", file=sys.stderr)
     return _chart(dict(zip(entries, np.array(rows).T, strict=True)))
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """A graphics library with no display warns at length, and fails again in its destructors."""
+    hook, sys.unraisablehook = sys.unraisablehook, lambda _: None
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        sys.unraisablehook = hook
 
 
 def _replay(recording: Footage, env: Env) -> Iterator[Any]:
