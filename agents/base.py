@@ -115,6 +115,10 @@ class Agent(ABC):
         self._left_as = None if used else usage(self.env)
         return self
 
+    def abandon_episode(self) -> None:
+        """Make the next ``learn`` start with a reset, as after moving the robot by other means."""
+        self._left_as = None
+
     def _check_means(self, before: Data, after: Data) -> None:
         for name in before:
             if before[name] != after[name]:

@@ -53,6 +53,16 @@ def adopt_statistics(env: Env, encoding: Data) -> None:
                 setattr(layer.obs_rms, name, np.array(moments[name])[()])
 
 
+def warn_of_empty_statistics(env: Env) -> None:
+    """For a policy that brings no statistics of its own."""
+    if any(layer.update_running_mean and layer.obs_rms.count < 1 for layer in _normalisers(env)):
+        warnings.warn(
+            "NormalizeObservation has seen nothing, and evaluating does not update it, so it "
+            "scales nothing. Give it the obs_rms of the wrapper that the policy was trained under.",
+            stacklevel=4,
+        )
+
+
 def fix_statistics(env: Env, agent: str) -> None:
     """Stop the statistics for good: a model cannot be fitted to steps that differ in scale."""
     for layer in _wrappers(env):

@@ -10,7 +10,11 @@ import numpy as np
 from gymnasium import spaces
 
 from motorlearn.agents.base import Agent
-from motorlearn.agents.encoding import encoding_difference, statistics_held
+from motorlearn.agents.encoding import (
+    encoding_difference,
+    statistics_held,
+    warn_of_empty_statistics,
+)
 from motorlearn.agents.spaces import same_space
 from motorlearn.agents.vectors import VectorEnv, native_vector
 from motorlearn.agents.world import Env, World, layers_to_task, single_env
@@ -124,6 +128,7 @@ def check_suits(agent: Policy, env: Env) -> Data:
         if not same_space(seen, given, bounds=not _units_are_known(agent, env)):
             raise ValueError(f"The agent observes {seen}, but this environment gives {given}.")
     if not isinstance(agent, Agent):
+        warn_of_empty_statistics(env)
         return {}
     then, now = (getattr(each.task, "observation", None) for each in (agent.world, World.of(env)))
     if then and now and then != now:

@@ -13,11 +13,12 @@ from tempfile import TemporaryDirectory
 
 import motorlearn
 from motorlearn.agents.base import Agent
+from motorlearn.agents.encoding import adopt_statistics, encoding_of
 from motorlearn.agents.world import Env
 from motorlearn.scripts.comparison import store
 from motorlearn.scripts.comparison.entrants import load_entrant, make_entrant, make_env, settings_of
 from motorlearn.scripts.comparison.job import Job
-from motorlearn.scripts.comparison.scoring import Scorer, evaluation_steps
+from motorlearn.scripts.comparison.scoring import Scorer, are_independent, evaluation_steps
 from motorlearn.scripts.compiling import Stopwatch
 from motorlearn.scripts.stopping import Stop
 from motorlearn.scripts.workers import report_progress
@@ -62,6 +63,7 @@ class _Training:
         earlier: store.Run | None = None,
     ) -> None:
         self.job, self.folder, self.progress = job, folder, progress
+        self.env, self.independent = env, are_independent(env, test)
         self.clock, self.curve = Stopwatch(), list[store.Point]()
         if earlier is None:
             self.agent = make_entrant(job, env)
@@ -93,6 +95,9 @@ class _Training:
 
     def evaluate(self) -> None:
         steps = self.agent.num_timesteps
+        adopt_statistics(self.score.env, encoding_of(self.env))  # A user's own agent brings none.
+        if isinstance(self.agent, Agent) and not self.independent:
+            self.agent.abandon_episode()
         mean_return, success_rate, episode = self.score(self.agent)
         if not math.isfinite(mean_return):
             raise ValueError(f"The mean return after {steps:,} steps is {mean_return}.")

@@ -5,7 +5,9 @@ import itertools
 from typing import Any
 
 import numpy as np
+from gymnasium.utils.env_checker import data_equivalence
 
+from motorlearn.agents.encoding import statistics_held
 from motorlearn.agents.evaluation import Policy, evaluate
 from motorlearn.agents.recipe import time_limit, whole_recipe
 from motorlearn.agents.world import Env, World
@@ -65,6 +67,28 @@ class Scorer:
         actions = [agent.predict(hoop, None, np.array([True]), True)[0] for hoop in hoops]
         court: Any = self.env.unwrapped
         return float(np.average(court.hit_probability(actions, hoops[:, 0]), weights=counts))
+
+
+def are_independent(env: Env, test: Env) -> bool:
+    """Whether ``test`` repeats a few steps exactly, although ``env`` is reset among them.
+
+    Two that drive one robot do not, nor do two whose noise hides the answer.
+    """
+    episodes = []
+    for disturbed in (False, True):
+        actions = copy.deepcopy(test.action_space)
+        actions.seed(0)
+        with statistics_held(env, {}), statistics_held(test, {}):
+            seen = [copy.deepcopy(test.reset(seed=0)[0])]
+            for _ in range(3):
+                observation, _reward, terminated, truncated, _info = test.step(actions.sample())
+                seen.append(copy.deepcopy(observation))
+                if terminated or truncated:
+                    break
+                if disturbed and len(seen) == 2:
+                    env.reset()
+        episodes.append(seen)
+    return bool(data_equivalence(episodes[0], episodes[1], exact=True))
 
 
 def _is_deterministic(env: Env) -> bool:

@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 
 import motorlearn
+from motorlearn.agents.random_agent import RandomAgent
 from motorlearn.scripts.comparison import running, store
 
 TRAIN = "train Rig-v0 --agent random --steps 40 --episodes 1 --out o"
@@ -167,3 +168,30 @@ def test_a_second_comparison_in_one_folder_is_refused(command, monkeypatch):
     monkeypatch.setattr("motorlearn.scripts.compare._run", run)
     assert command(COMPARE).exit_code == 0
     assert "Another command is writing o" in results[0].stderr
+
+
+@pytest.mark.parametrize(("shared", "starts"), [(True, [0, 0, 0]), (False, [0, 10, 20])])
+def test_no_step_spans_an_evaluation_on_the_same_robot(command, monkeypatch, shared, starts):
+    robots, steps = [], []
+
+    class Driver(gym.Env):
+        observation_space = action_space = gym.spaces.Box(0, 100, (1,))
+
+        def __init__(self):
+            robots.append(robots[0] if shared and robots else {"count": 0})
+            self.robot = robots[-1]
+
+        def reset(self, *, seed=None, options=None):
+            self.robot["count"] = 0
+            return np.zeros(1, np.float32), {}
+
+        def step(self, action):
+            self.robot["count"] += 1
+            return np.float32([self.robot["count"]]), 0.0, self.robot["count"] == 50, False, {}
+
+    monkeypatch.setattr(gym.spec("Rig-v0"), "entry_point", Driver)
+    monkeypatch.setattr(running, "evaluation_steps", lambda *_: [10, 20, 30])
+    monkeypatch.setattr(RandomAgent, "_observe", lambda _, step: steps.append(step))
+    assert command(f"{TRAIN} --steps 30 -e max_episode_steps=99").exit_code == 0
+    assert [step.next_observation - step.observation for step in steps] == [1] * 30
+    assert [step.observation for step in steps[::10]] == starts

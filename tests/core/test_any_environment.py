@@ -2,6 +2,7 @@
 
 import copy
 import pickle
+from types import SimpleNamespace
 
 import gymnasium as gym
 import numpy as np
@@ -279,6 +280,12 @@ def test_an_agent_takes_its_statistics_to_a_new_wrapper(tmp_path):
     for each in (agent, motorlearn.load_agent(path), motorlearn.load_agent(path, make())):
         assert motorlearn.evaluate(each, fresh := make(), 1).mean_return == expected
         assert fresh.obs_rms.count < 1
+
+
+def test_a_policy_from_elsewhere_is_warned_of_a_wrapper_that_has_seen_nothing():
+    env = wrappers.NormalizeObservation(gym.make("Pendulum-v1", max_episode_steps=2))
+    with pytest.warns(UserWarning, match="NormalizeObservation has seen nothing"):
+        motorlearn.evaluate(SimpleNamespace(predict=Reflex(env).predict), env, 1)
 
 
 def test_a_model_is_never_fitted_to_a_moving_scale():
