@@ -99,7 +99,8 @@ def mean_return(bounce: Bounce, racquet: Racquet, profile: Array, falls: Array) 
                 while playing and ball + (rising + curvature * left) * left < heights[k + 1]:
                     playing, hit, begun = not hit, True, True
                     t = min(_meeting(ball - heights[k], rising - profile[k], curvature), dt)
-                    total += playing * (1 - 4 * ((k + t / dt) / steps - 0.5) ** 2)
+                    late = (k + t / dt) / steps - 0.5
+                    total += playing * (1 - 4 * late * late)
                     ball, left = heights[k] + profile[k] * t, dt - t
                     rising = _rebound(bounce, rising + 2 * curvature * t, profile[k])
                 ball += (rising + curvature * left) * left
@@ -153,7 +154,8 @@ def strike(bounce: Bounce, racquet: Racquet, states: Array, velocities: Array) -
                 into = min(_meeting(height - start, falling - velocity, curvature), dt)
             if into < dt:
                 following = begun + into + _meeting(met - racquet.middle, leaving, curvature)
-                loss = ((begun + into) / period - 0.5) ** 2 + (following / period - 1.5) ** 2
+                late, next_late = (begun + into) / period - 0.5, following / period - 1.5
+                loss = late * late + next_late * next_late
                 if loss < least:
                     least = loss
                     choice = waiting if later else velocity if step == now else (start - here) / t
