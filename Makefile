@@ -2,8 +2,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
+FLOORS := build/floors
+TESTS ?= -n 2
 
-.PHONY: demo test lint
+.PHONY: demo test lint floors
 
 # Running it again keeps what runs/demo already holds.
 demo: $(INSTALLED)
@@ -12,13 +14,22 @@ demo: $(INSTALLED)
 	test -e runs/demo/swing-up.gif || $(BIN)/motorlearn play runs/demo --video runs/demo/swing-up.gif
 
 test: $(INSTALLED)
-	$(BIN)/pytest -q -n 2
+	$(BIN)/pytest -q $(TESTS)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/mypy
-	$(BIN)/lint-imports
+	$(BIN)/python .ci/lint_tree.py
+
+# The tests on the oldest releases that pyproject.toml allows. It sets no floor for torch.
+floors:
+	test -x $(FLOORS)/bin/pip || $(PYTHON) -m venv $(FLOORS)
+	sed -n '/^dependencies/,/^benchmarks/p' pyproject.toml | grep -oE '"[^"]+>=[^"]+"' \
+		| sed -E 's/"//g; s/\[.*\]//; s/>=/==/' > $(FLOORS)/pins.txt
+	grep '^torch==' constraints.txt >> $(FLOORS)/pins.txt
+	$(FLOORS)/bin/pip install --quiet -c $(FLOORS)/pins.txt -e ".[baselines,cluster]" \
+		hypothesis pytest pytest-xdist
+	NUMBA_CACHE_DIR=$(CURDIR)/$(FLOORS)/compiled $(FLOORS)/bin/pytest -q $(TESTS)
 
 $(INSTALLED): pyproject.toml constraints.txt
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv

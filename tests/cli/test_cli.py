@@ -113,7 +113,10 @@ def test_it_says_once_that_it_is_compiling():
 def test_it_trains_from_a_read_only_install_with_no_home(tmp_path):
     # Root may write anywhere, except in a folder whose place a file has taken.
     package = tmp_path / "site" / "motorlearn"
-    shutil.copytree(motorlearn.__path__[0], package, ignore=shutil.ignore_patterns("__pycache__"))
+    root, skipped = Path(__file__).parents[2], shutil.ignore_patterns("__pycache__")
+    shutil.copytree(root / "core", package, ignore=skipped)
+    for name in ("agents", "envs", "scripts"):
+        shutil.copytree(root / name, package / name, ignore=skipped)
     for folder in {path.parent for path in package.rglob("*.py")}:
         (folder / "__pycache__").touch()
     nowhere = dict.fromkeys(["HOME", "XDG_CACHE_HOME"], str(package / "__pycache__"))

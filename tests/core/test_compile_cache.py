@@ -14,7 +14,10 @@ import motorlearn
 
 
 def kernels():
-    for found in pkgutil.walk_packages(motorlearn.__path__, "motorlearn."):
+    # In an editable install, these folders do not lie inside the package's own.
+    roots = [motorlearn, *map(import_module, ("motorlearn.agents", "motorlearn.envs"))]
+    walks = (pkgutil.walk_packages(root.__path__, f"{root.__name__}.") for root in roots)
+    for found in (each for walk in walks for each in walk):
         if not found.name.startswith(("motorlearn.scripts", "motorlearn.agents.baselines")):
             values = vars(import_module(found.name)).values()
             yield from (value.py_func for value in values if isinstance(value, Dispatcher))
