@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from motorlearn.agents.models.arm_kernels import SLIP_SPEED
+from motorlearn.agents.dynamics.rigid_algebra import SLIP_SPEED
 from motorlearn.agents.planning.dynamics import Dynamics
 from motorlearn.arrays import Array
 

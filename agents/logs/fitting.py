@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from motorlearn.agents.dynamics.rigid_series import LONGEST_SERIES
 from motorlearn.agents.logs.checks import check_determined, check_enough, check_predicts
 from motorlearn.agents.logs.cleaning import (
     Motion,
@@ -16,7 +17,6 @@ from motorlearn.agents.logs.cleaning import (
 )
 from motorlearn.agents.logs.drive import Drive
 from motorlearn.agents.logs.identification import (
-    LONGEST_SERIES,
     Identification,
     moving,
     seems_in_degrees,

@@ -8,29 +8,22 @@ a fifth of a second, by Gauss–Newton.
 import numpy as np
 from scipy import linalg
 
-from motorlearn.agents.logs.chain import Chain
+from motorlearn.agents.dynamics.rigid_body import RigidBody
+from motorlearn.agents.dynamics.rigid_chain import Chain
 from motorlearn.agents.logs.cleaning import Windows, coasting_errors
 from motorlearn.agents.logs.drive import Drive
 from motorlearn.agents.models.arm_models import ArmModel
-from motorlearn.agents.models.lagrangian import Lagrangian
 from motorlearn.agents.planning.dynamics import encode, evaluate
 from motorlearn.arrays import Array, Indices
 
-LONGEST_SERIES = 3  # joints, up to which the Lagrangian model's series is whole
 LEAST_WINDOWS = 12  # from one log, to find its encoders' zeros
 _INDEPENDENT = 0.125  # Windows overlap, and errors last: each counts as this much of a measurement.
 
 
-def rigid_model(
-    joints: int, driven: tuple[int, ...], dt: float
-) -> tuple[Lagrangian | Chain, ArmModel]:
+def rigid_model(joints: int, driven: tuple[int, ...], dt: float) -> tuple[RigidBody, ArmModel]:
     """Unfitted rigid links, with no network, which could learn a push; and their steps."""
-    body = (
-        Lagrangian(joints, driven, residual=False)
-        if joints <= LONGEST_SERIES
-        else Chain(joints, driven)
-    )
-    return body, ArmModel(body, joints, dt)  # type: ignore[arg-type]  # No uncertainty is asked of it.
+    body = RigidBody(joints, 0, len(driven), driven)
+    return body, ArmModel(body, joints, dt)
 
 
 def moving(states: Array) -> Array:
@@ -125,7 +118,7 @@ class Identification:
         n, middle = self.joints, (states + next_states) / 2
         inputs = encode(np.hstack([middle, self.drive.deliver(middle, torques)]), n)
         nudges = np.eye(inputs.shape[1])[3 * n :]
-        usual, slopes = evaluate(self.body.kernel(), inputs, n), self.body.slopes(inputs)
+        usual, slopes = evaluate(self.body.kernel(), inputs, n), self.body.links.slopes(inputs)
         effects = np.stack([evaluate(self.body.kernel(), inputs + e, n) - usual for e in nudges], 2)
         errors = self._step_errors(states, torques, next_states) / self.model.dt
         shares = weights / weights.sum()
@@ -133,14 +126,16 @@ class Identification:
         by_losses = effects * self.drive.drag(middle, torques)[:, None]
         design = np.concatenate(whitener @ np.concatenate([slopes, by_losses], axis=2))
         # Beforehand, any one term could account for all of the torque.
-        squares = np.mean(self.body.design(inputs, usual) ** 2, axis=(0, 1))
+        squares = np.mean(self.body.links.design(inputs, usual) ** 2, axis=(0, 1))
         sizes = np.mean(torques**2) / (squares + 1e-6 * squares.mean())
-        prior = np.append(np.sqrt(sizes + 9 * self.body.weights**2), np.full(len(nudges), 0.1))
+        prior = np.append(
+            np.sqrt(sizes + 9 * self.body.links.weights**2), np.full(len(nudges), 0.1)
+        )
         covariance = _posterior(design.T @ design, prior) * np.outer(prior, prior)
         bias = covariance @ design.T @ (whitener @ errors[..., None]).ravel()
         squared = (covariance + np.outer(bias, bias))[: len(sizes), : len(sizes)]
         few = slice(None, None, max(len(inputs) // 100, 1))
-        changes = np.array([self.body.slopes(inputs[few] + e) - slopes[few] for e in nudges])
+        changes = np.array([self.body.links.slopes(inputs[few] + e) - slopes[few] for e in nudges])
         variances = np.abs((changes @ squared * changes).sum(axis=(2, 3)))
         doubts: Array = np.median(np.sqrt(variances.T / (effects[few] ** 2).sum(axis=1)), axis=0)
         return doubts
@@ -157,13 +152,15 @@ class Identification:
         return errors
 
     def _parameters(self) -> Array:
-        parts = self.body.weights, self.drive.losses, self.offsets[self._shifted].ravel()
+        parts = self.body.links.weights, self.drive.losses, self.offsets[self._shifted].ravel()
         return np.concatenate(parts)
 
     def _assign(self, parameters: Array) -> None:
-        ends = np.cumsum([len(self.body.weights), len(self.drive.losses)])
+        ends = np.cumsum([len(self.body.links.weights), len(self.drive.losses)])
         weights, losses, offsets = np.split(parameters, ends)
-        self.body.weights = np.where(self.body.is_friction, np.maximum(weights, 0), weights)
+        self.body.links.weights = np.where(
+            self.body.links.is_friction, np.maximum(weights, 0), weights
+        )
         self.drive = self.drive._replace(losses=np.clip(losses, 0, 0.5))
         self.offsets[self._shifted] = offsets.reshape(-1, self.joints)
 
@@ -178,14 +175,14 @@ class Identification:
         """The errors' derivatives by the parameters, by the adjoint, (windows, joints, all)."""
         n, dt, count = self.joints, self.model.dt, len(path)
         dynamics, adjoint = self.model.dynamics(), np.tile(np.eye(n, 2 * n), (count, 1, 1))
-        by_weights = np.zeros((count, n, len(self.body.weights)))
+        by_weights = np.zeros((count, n, len(self.body.links.weights)))
         by_losses = np.zeros((count, n, len(self.drive.losses)))
         for k in reversed(range(self.data.torques.shape[1])):
             states, logged = path[:, k], self.data.torques[:, k]
             torques = self.drive.deliver(states, logged)
             inputs = encode(np.hstack([(states + path[:, k + 1]) / 2, torques]), n)
             by_weights += (
-                dt * (dt / 2 * adjoint[..., :n] + adjoint[..., n:]) @ self.body.slopes(inputs)
+                dt * (dt / 2 * adjoint[..., :n] + adjoint[..., n:]) @ self.body.links.slopes(inputs)
             )
             through = np.clip(
                 np.nan_to_num(adjoint @ dynamics.linearise(states, torques)), -1e6, 1e6
@@ -193,7 +190,7 @@ class Identification:
             adjoint = through[..., : 2 * n]
             by_losses -= through[..., 2 * n :] * self.drive.drag(states, logged)[:, None]
         own = (self.owners[:, None] == self._shifted)[:, None, :, None].astype(float)
-        if isinstance(self.body, Chain):  # Its prior would leave a shared offset to the logs.
+        if isinstance(self.body.links, Chain):  # Its prior would leave a shared offset to the logs.
             own -= own.sum(axis=2, keepdims=True) / max(len(self._shifted), 1)
         by_offsets = (own * (adjoint[..., :n] - np.eye(n))[:, :, None]).reshape(count, n, -1)
         return np.concatenate([by_weights, by_losses, by_offsets], axis=2)
@@ -205,16 +202,18 @@ class Identification:
         the variance that they show between logs, so what all logs share goes to the model.
         """
         gram, moments = _INDEPENDENT * design.T @ design, _INDEPENDENT * design.T @ targets
-        first = len(self.body.weights) + len(self.drive.losses)
+        first = len(self.body.links.weights) + len(self.drive.losses)
         unit = 1 / (gram.diagonal() + 1e-12 * gram.diagonal().max() + 1e-100)
         variances, mean = start**2 + 10 * unit, np.zeros(len(start))
-        variances[len(self.body.weights) : first] = 0.1**2
+        variances[len(self.body.links.weights) : first] = 0.1**2
         variances[first:] = 0.03**2
         friction = np.arange(len(start)) < first
-        friction[: len(self.body.weights)] = self.body.is_friction
+        friction[: len(self.body.links.weights)] = self.body.links.is_friction
         for round_ in range(30):
-            if isinstance(self.body, Chain):  # It has no terms to spare.
-                variances[: len(self.body.weights)] = 1e4 * unit[: len(self.body.weights)]
+            if isinstance(self.body.links, Chain):  # It has no terms to spare.
+                variances[: len(self.body.links.weights)] = (
+                    1e4 * unit[: len(self.body.links.weights)]
+                )
             live = variances > 0
             prior = np.sqrt(variances[live])
             inverse = _posterior(gram[np.ix_(live, live)], prior)

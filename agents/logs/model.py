@@ -11,7 +11,6 @@ from motorlearn.agents.archive import read_archive, write_archive
 from motorlearn.agents.logs.cleaning import smooth_all, split, windows
 from motorlearn.agents.logs.drive import Drive
 from motorlearn.agents.logs.environment import FittedEnv
-from motorlearn.agents.logs.identification import LONGEST_SERIES, rigid_model
 from motorlearn.agents.logs.reading import Columns, Source, read_logs
 from motorlearn.agents.logs.report import Report
 from motorlearn.agents.models.arm_models import ArmModel, make_arm_model
@@ -134,9 +133,7 @@ class FittedModel:
     @classmethod
     def from_data(cls, data: Data) -> Self:
         columns = Columns(**data["columns"])
-        shape = len(columns.angles), data["driven"], data["dt"]
-        is_chain = data["name"] == "lagrangian" and len(columns.angles) > LONGEST_SERIES
-        learned = rigid_model(*shape)[1] if is_chain else make_arm_model(data["name"], *shape)
+        learned = make_arm_model(data["name"], len(columns.angles), data["driven"], data["dt"])
         learned.restore(data["learned"])
         rest = (data[key] for key in ("cutoff", "transitions", "torque_limits", "summary"))
         return cls(data["name"], learned, Drive(data["driven"], data["losses"]), columns, *rest)

@@ -1,15 +1,17 @@
 """The adapter that makes a regressor of joint accelerations into an arm's dynamics."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Protocol, Self
 
 import numpy as np
 
+from motorlearn.agents.dynamics.rigid_body import RigidBody
 from motorlearn.agents.models.gated import GatedHyperBF
-from motorlearn.agents.models.lagrangian import Lagrangian
 from motorlearn.agents.models.plugged import PluggedRegressor
 from motorlearn.agents.models.regressor import Regressor
 from motorlearn.agents.planning.dynamics import ACCELERATION, Form, KernelDynamics, encode, evaluate
+from motorlearn.agents.storage.rigid_body_1 import upgrade_rigid_body
 from motorlearn.arrays import Array, Data
 from motorlearn.kernel import Kernel
 from motorlearn.options import check_choice, check_count
@@ -83,7 +85,10 @@ class ArmModel:
     def restore(self, data: Data) -> None:
         self.fitted = data["regressor"] is not None
         if self.fitted:
-            self.regressor.restore(data["regressor"])
+            saved = data["regressor"]
+            if isinstance(self.regressor, RigidBody) and "network" not in saved:  # format 1
+                saved = upgrade_rigid_body(saved, self.regressor.driven or ())
+            self.regressor.restore(saved)
 
     def _mid_step(self, states: Array, torques: Array, next_states: Array) -> tuple[Array, Array]:
         """The regressor's inputs halfway through each step, and the mean accelerations."""
@@ -118,5 +123,6 @@ def make_arm_model(
     elif name == "hyperbf":
         inner = GatedHyperBF(joints, len(driven))
     else:
-        inner = Lagrangian(joints, tuple(driven))
+        network = partial(GatedHyperBF, joints, len(driven))
+        inner = RigidBody(joints, 0, len(driven), tuple(driven), network)
     return ArmModel(inner, joints, dt)

@@ -14,7 +14,6 @@ from motorlearn.agents.models import experience as experience_module
 from motorlearn.agents.models import gated
 from motorlearn.agents.models.arm_models import ArmModel, make_arm_model
 from motorlearn.agents.models.experience import Experience
-from motorlearn.agents.models.lagrangian import Lagrangian
 from motorlearn.agents.models.patches import Patchwork
 from motorlearn.agents.planning.dynamics import KernelDynamics, encode, evaluate
 
@@ -171,7 +170,9 @@ def test_lagrangian_learns_a_spatial_chain_with_friction():
     points = np.random.default_rng(0).uniform(-3, 3, (130, 9))
     truth = np.array([spatial_chain(*np.split(point, 3)) for point in points])
     X = encode(points, 3)
-    model = Lagrangian(3, (0, 1, 2)).fit(X[:100], truth[:100], np.ones(100))
+    model = make_arm_model("lagrangian", 3, (0, 1, 2), DT).regressor.fit(
+        X[:100], truth[:100], np.ones(100)
+    )
     errors = evaluate(model.kernel(), X[100:], 3) - truth[100:]
     assert np.abs(errors).max() < 0.005 * truth.std()
 
@@ -181,7 +182,9 @@ def test_the_residual_takes_up_what_rigid_links_miss():
     angle, speed, torque = points.T
     truth = (torque - 9 * np.cos(angle) + 2 * np.sin(3 * angle) - 0.1 * speed)[:, None]  # a cam
     X = encode(points, 1)
-    model = Lagrangian(1, (0,)).fit(X[:250], truth[:250], np.ones(250))
+    model = make_arm_model("lagrangian", 1, (0,), DT).regressor.fit(
+        X[:250], truth[:250], np.ones(250)
+    )
     assert np.abs(evaluate(model.kernel(), X[250:], 1) - truth[250:]).max() < 0.1
 
 

@@ -6,7 +6,7 @@ from scipy.spatial.transform import Rotation
 
 import motorlearn
 from motorlearn.agents.logs.identification import rigid_model
-from motorlearn.agents.logs.newton_euler import FIELDS, MASS, MOMENT, POSITION, ROTOR
+from motorlearn.agents.storage.rigid_body_1 import upgrade_rigid_body
 
 JOINTS = 7
 NAMES = {"angles": [f"q{j}" for j in range(JOINTS)], "torques": [f"u{j}" for j in range(JOINTS)]}
@@ -68,11 +68,11 @@ def test_seven_joints_on_skew_axes_are_learned_with_their_zeros_and_saved(tmp_pa
 
 
 def test_passive_joints_are_not_taken_for_massless_links():
-    links = np.zeros((4, FIELDS))
-    links[:, [1, POSITION + 2, MASS, MOMENT + 2, ROTOR, ROTOR + 1]] = 1, -0.2, 1, -0.1, 0.01, 0.1
-    links[0, POSITION + 2], links[:, MOMENT + 3 : MOMENT + 5] = 1, 0.015
+    links = np.zeros((4, 19))  # Four like rods hang in a plane, in the layout of format 1.
+    links[:, [1, 5, 6, 9, 16, 17]] = 1, -0.2, 1, -0.1, 0.01, 0.1
+    links[0, 5], links[:, 10:12] = 1, 0.015
     body, truth = rigid_model(4, (0, 2), 0.01)
-    body.restore({"links": links, "least_inertia": 0.0})
+    body.restore(upgrade_rigid_body({"links": links, "least_inertia": 0.0}, (0, 2)))
     time = np.arange(900) * 0.01
     torques = np.sin(time[:, None, None] * [[2, 5.3, 7.9], [3.1, 4.4, 9]]).sum(axis=2) * [1.5, 0.4]
     angles = truth.dynamics().simulate(np.zeros((1, 8)), torques[None])[0, :-1, :4]

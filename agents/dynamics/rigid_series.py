@@ -1,47 +1,47 @@
-"""Rigid-body dynamics of any chain of revolute joints, learned as Fourier series in the angles.
+"""Rigid-body dynamics of a chain of revolute joints, learned as Fourier series in the angles.
 
     M(q)·q̈ + Ṁ·q̇ − ∂(½ q̇ᵀM q̇)/∂q + ∂V/∂q + b·q̇ + f·sign q̇ = τ
 
 Whatever the links' masses and geometry, V holds at most the first harmonic of each angle, and Mᵢⱼ
 at most the second harmonic of each angle beyond joints i and j's lower. The torque is linear in
-the series' weights, which gives a first fit. A gated HyperBF network takes up what is left.
+the series' weights, which gives a first fit. The series grows as 5ⁿ, so serves short chains.
 """
 
 from itertools import combinations_with_replacement, product
-from typing import Self
 
 import numpy as np
 from scipy import linalg
 
-from motorlearn.agents.models import arm_kernels as kernels
-from motorlearn.agents.models.gated import GatedHyperBF
-from motorlearn.agents.planning.dynamics import evaluate
+from motorlearn.agents.dynamics import rigid_series_kernel as kernels
 from motorlearn.arrays import Array, Data, Indices, Mask
 from motorlearn.kernel import Kernel
 
-MAX_WAVES = 40  # in one series; long chains keep the lowest frequencies
+LONGEST_SERIES = 3  # joints
 NEGLIGIBLE = 2e-5  # of a typical inertia or torque
 SECOND_HARMONIC = 4  # a group of terms, after the kernel's four kinds, with a prior of its own
 
 
-class Lagrangian:
-    """Regresses accelerations on (cos q, sin q, q̇, τ).
-
-    Args:
-        residual: Whether a network may take up what rigid links miss.
+class Series:
+    """Rigid links as a series. The joints run from the base out, and the controls are torques.
 
     Attributes:
         weights: Of the series' terms. A caller that fits them in its own way may replace them.
+        covariance: The weights'.
     """
 
-    def __init__(self, joints: int, driven: tuple[int, ...], residual: bool = True) -> None:
-        self.joints, self.driven, self._wants_residual = joints, driven, residual
-        self._terms = _all_terms(joints)
+    def __init__(self, joints: int, driven: tuple[int, ...]) -> None:
+        self.joints, self.driven = joints, driven
+        self._terms = _all_terms(joints) if joints <= LONGEST_SERIES else np.empty(0)
         self.weights = np.zeros(len(self._terms))
-        self._residual: GatedHyperBF | None = None
+        self.covariance: Array | None = None
 
-    def fit(self, X: Array, Y: Array, weights: Array, tune: bool = True) -> Self:
-        """Fit to rows of these precisions. Without ``tune``, keep the residual's metrics."""
+    @property
+    def complexity(self) -> int:
+        """How many numbers the data have determined."""
+        return int(np.count_nonzero(self.weights))
+
+    def fit(self, X: Array, Y: Array, weights: Array, tune: bool = True) -> None:
+        """Fit to rows of these precisions. There is nothing to ``tune``."""
         torques = np.zeros_like(Y)
         torques[:, self.driven] = X[:, 3 * self.joints :]
         root = np.sqrt(weights / weights.mean())[:, None]
@@ -68,7 +68,7 @@ class Lagrangian:
             whitener = np.linalg.inv(np.linalg.cholesky(covariance))
             design = whitener @ self._sensitivities(X, predicted, current) * root[:, :, None]
             errors = errors @ whitener.T
-            target, self._covariance = _bayesian_fit(
+            target, self.covariance = _bayesian_fit(
                 design, errors + design @ current, groups, sizes, 1e-2
             )
             loss = np.sum(errors**2)
@@ -87,9 +87,6 @@ class Lagrangian:
             current,
             0.0,
         )
-        if self._wants_residual:
-            self._fit_residual(X, Y - predicted, weights, spread, tune)
-        return self
 
     @property
     def is_friction(self) -> Mask:
@@ -100,60 +97,34 @@ class Lagrangian:
         """The rigid links' accelerations' derivatives by the weights, (rows, joints, terms)."""
         return self._sensitivities(X, self._rigid(X, self.weights), self.weights)
 
-    def uncertainty(self, X: Array) -> Array:
-        slopes = self.slopes(X)
-        variances = np.maximum(((slopes @ self._covariance) * slopes).sum(axis=2), 0)
-        if self._residual is not None:
-            variances += self._residual.uncertainty(X) ** 2
-        deviations: Array = np.sqrt(variances)
-        return deviations
-
-    def kernel(self) -> Kernel:
-        parameters = self._pack(self.weights)
-        if self._residual is not None:
-            parameters = np.concatenate([parameters, self._residual.kernel().parameters])
-        return Kernel(kernels.lagrangian_kernel, parameters)
+    def addend(self) -> Kernel:
+        """A kernel that adds to its outputs."""
+        return Kernel(kernels.add_series, self._pack(self.weights))
 
     def to_data(self) -> Data:
         return {
+            "kind": "series",
             "terms": self._terms,
             "weights": self.weights,
-            "covariance": self._covariance,
+            "covariance": self.covariance,
             "least_inertia": self._least_inertia,
-            "residual": self._residual and self._residual.to_data(),
         }
 
     def restore(self, data: Data) -> None:
         self._terms, self.weights = data["terms"], data["weights"]
-        self._covariance, self._least_inertia = data["covariance"], data["least_inertia"]
-        if data["residual"] is not None:
-            self._residual = GatedHyperBF(self.joints, len(self.driven))
-            self._residual.restore(data["residual"])
-
-    def _fit_residual(
-        self, X: Array, errors: Array, weights: Array, spread: float, tune: bool
-    ) -> None:
-        """Keep a residual network only if errors are large enough to matter, and not just noise."""
-        network, self._residual = self._residual, None
-        variance = np.mean(weights @ errors**2) / weights.sum()
-        enough = errors.size > 3 * np.count_nonzero(self.weights) + 20
-        if enough and variance > (2e-3 * spread) ** 2 and (tune or network):
-            network = network or GatedHyperBF(self.joints, len(self.driven))
-            network.fit(X, errors, weights / weights.mean(), tune)
-            if np.mean(network.noise**2) < 0.6 * variance:
-                self._residual = network
+        self.covariance, self._least_inertia = data["covariance"], data["least_inertia"]
 
     def _pack(self, weights: Array) -> Array:
         rows = np.column_stack([self._terms, weights])[weights != 0]
         return np.concatenate([[len(rows), self._least_inertia], self.driven, rows.ravel()])
 
     def _rigid(self, X: Array, weights: Array) -> Array:
-        return evaluate(Kernel(kernels.lagrangian_kernel, self._pack(weights)), X, self.joints)
+        return kernels.series_accelerations(self._pack(weights), X, self.joints)
 
     def design(self, X: Array, accelerations: Array) -> Array:
         """The torque for a unit weight on each term, (rows, joints, terms)."""
         motions = np.column_stack([X[:, 2 * self.joints : 3 * self.joints], accelerations])
-        design = kernels.lagrangian_design(self._terms.ravel(), X, motions)
+        design = kernels.series_design(self._terms.ravel(), X, motions)
         return design.reshape(len(X), -1, self.joints).transpose(0, 2, 1)
 
     def _sensitivities(self, X: Array, accelerations: Array, weights: Array) -> Array:
@@ -173,9 +144,7 @@ def _all_terms(joints: int) -> Array:
         harmonics = range(-highest, highest + 1)
         every = [(0,) * first + k for k in product(harmonics, repeat=joints - first)]
         kept = [k for k in every if k > (0,) * joints]
-        # Angles add up along a chain, so runs of equal frequencies come first.
-        kept.sort(key=lambda k: np.abs(np.diff((0, *k, 0))).sum())
-        return [(sine, *k) for k in kept[:MAX_WAVES] for sine in (0, 1)]
+        return [(sine, *k) for k in kept for sine in (0, 1)]
 
     flat = (0,) * (1 + joints)
     terms = [(kernels.POTENTIAL, 0, 0, *wave) for wave in waves(0, 1)]

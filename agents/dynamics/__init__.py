@@ -1,0 +1,1 @@
+"""Learned models of motion, reward and termination."""

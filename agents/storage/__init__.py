@@ -1,0 +1,1 @@
+"""Saved files, and the upgrade from each format to the next."""
