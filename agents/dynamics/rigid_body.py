@@ -68,7 +68,7 @@ class RigidBody:
             {*driven} & {*range(self.joints)}
         ):
             raise ValueError(
-                f"driven must give a different one of the {self.joints} joints for each of the {controls} "
+                f"driven must name a different one of {self.joints} joints for each of {controls} "
                 f"controls, not {driven}."
             )
         self.angles, self.sliders, self.controls, self.driven = angles, sliders, controls, driven

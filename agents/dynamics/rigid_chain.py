@@ -6,7 +6,6 @@ joints and each control's gain on each joint.
 """
 
 import math
-from collections.abc import Iterator
 
 import numpy as np
 
@@ -30,12 +29,13 @@ from motorlearn.agents.dynamics.rigid_fit import (
     parts,
     squared,
 )
-from motorlearn.agents.dynamics.rigid_search import changed_guesses, fresh_guesses, moved, race
-from motorlearn.arrays import Array, Data, Indices
+from motorlearn.agents.dynamics.rigid_search import Search
+from motorlearn.arrays import Array, Data
 from motorlearn.kernel import Kernel
 
-SEARCH_ROWS = 100  # that guesses race on
 EXACT = 2e-3  # With errors under this share of the accelerations, no better chain is sought.
+CLOSE = 0.1  # Under this share, the order of the joints is probably right.
+AMPLE_ROWS = 300  # More than this many make a search no longer.
 MOST_ROUNDS = 3  # in one search, for each fruitless one that is allowed
 
 
@@ -76,7 +76,7 @@ class Chain:
             if self._roots is not None:
                 best = posterior.descend(Fit(self.order, self._roots), 20 if tune else 6)
             if best is None or tune:
-                best = self._search(posterior, weights, best)
+                best = self._search(posterior, best)
         self.order, self._roots = best.order, best.roots
         self._numbers, self.weights = squared(best.roots, self.joints)[0], 0 * self.weights
         self._units = prior.sizes.copy()
@@ -173,46 +173,31 @@ class Chain:
             zeros = self._frame.fixed[:, 2:]
         fixed = np.column_stack([np.arange(joints), SLIP_SPEED * lever, zeros])
         self._frame = Frame(angles, fixed, 1e-7 * float((inertia / lever**2).min()))
-        return Prior(sizes, spread, gains)
+        # Sliders mostly carry the rest, as a cart or a gantry does.
+        return Prior(sizes, spread, gains, np.roll(np.arange(joints), -angles))
 
-    def _search(self, posterior: Posterior, weights: Array, best: Fit | None) -> Fit:
+    def _search(self, posterior: Posterior, best: Fit | None) -> Fit:
         """Race guesses until the fit is exact, or enough rounds have found nothing."""
-        rows, X, Y = posterior.rows, posterior.X, posterior.Y
+        rows, search = posterior.rows, None
         if best is not None:  # More rows, or rows that fit worse, outdate the earlier rounds.
             self._fruitless *= min(self._rows / rows, 1) / (1 + (best.noise > 2 * self._noise))
-        few = np.unique(np.linspace(0, rows - 1, SEARCH_ROWS).astype(int))
-        sample = Posterior(self._frame, posterior.prior, X[few], Y[few], weights[few])
-        rng = np.random.default_rng(self._rounds)
         # More joints, and an unknown order, hide the best chain. More rows make it worth finding.
-        patience = math.ceil(
-            self.joints * (1 if self._ordered else self.joints) * min(rows, 300) / 300
-        )
+        choices = self.joints * (1 if self._ordered else self.joints)
+        patience = math.ceil(choices * min(rows / AMPLE_ROWS, 1))
         for _ in range(MOST_ROUNDS * patience):
             if best is not None and (best.noise < EXACT or self._fruitless >= patience):
                 break
-            if best is None or self._rounds % 2 == 0:
-                guesses = fresh_guesses(sample, self._orders(best, rng), rng)
-            else:
-                guesses = changed_guesses(sample, best, self._ordered, rng)
-            rival = posterior.descend(race(sample, guesses), 10)
-            self._rounds, self._fruitless = self._rounds + 1, self._fruitless + 1
-            # A find takes a twentieth off the errors, and is more than chance.
-            if best is not None and rival.loss < best.loss - 0.05 * Y.size - 3:
-                self._fruitless = max(self._fruitless - 2, 0) / 2
-            if best is None or not best.loss <= rival.loss:
-                best = rival
+            search = search or Search(posterior, self._ordered, best, self._rounds)
+            winner = search.race(fresh=self._rounds % 2 == 0)
+            close = best is not None and best.noise < CLOSE and not self._ordered
+            self._rounds += 1
+            self._fruitless += self.joints / 2 if close else 1
+            if winner is not None:
+                rival = posterior.descend(winner, 20)
+                # A find takes a twentieth off the errors, and is more than chance.
+                if best is None or rival.loss < best.loss - 0.05 * posterior.Y.size - 3:
+                    self._fruitless = max(self._fruitless - 2, 0) / 2
+                best = min(best or rival, rival, key=lambda fit: fit.loss)
         assert best is not None
         self._rows, self._noise = rows, best.noise
         return best
-
-    def _orders(self, best: Fit | None, rng: np.random.Generator) -> Iterator[Indices]:
-        """The likeliest orders at first: as given, or with the sliders at the base."""
-        given = np.arange(self.joints)
-        likely = [given, np.roll(given, -self.angles)] if best is None else [best.order]
-        while True:
-            for order in likely:
-                yield order
-                if not self._ordered:
-                    yield moved(order, rng)
-                    if best is not None:
-                        yield rng.permutation(given)

@@ -74,7 +74,7 @@ def torque_design(chain: Array, X: Array, accelerations: Array) -> Array:
 
 @inline
 def _by_geometry(chain: Array, work: Array, order: Indices, link: int, out: Array) -> None:
-    """The columns of a link's axis and position. For the first, gravity's replace the position's."""
+    """The columns of a link's axis and position. The first link has gravity's for a position."""
     joints, at, start = len(order), RECORDS + link * RECORD, 3 + order[link] * FIELDS
     axis, origin = sv.vector(work, at + ne.SCREW), sv.vector(work, at + ne.FRAME + 9)
     for field in range(6):

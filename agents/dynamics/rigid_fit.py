@@ -18,6 +18,7 @@ from motorlearn.arrays import Array, Indices
 LEAST_NOISE = 1e-4  # of each joint's accelerations
 SEEN_NUMBERS = 8  # about how many combinations of a link's numbers its motion shows
 SHARED_NOISE = 0.05  # of the joints' mean variance is added to each, so none is fitted alone
+OTHER_ORDER = 4.0  # the log odds against any order of joints but the likeliest
 SETTLED = 0.002  # A step that gains less log probability than this for each row is the last.
 
 # A link's fields from MOMENTS on are ½·rootsᵀ·_SQUARES·roots.
@@ -64,11 +65,19 @@ class Frame(NamedTuple):
 
 
 class Prior(NamedTuple):
-    """The typical size of each root and of each joint's acceleration, and the gains if known."""
+    """What is believed of a chain before it is fitted.
+
+    Attributes:
+        sizes: The typical size of each root.
+        spread: That of each joint's acceleration.
+        gains: Each control's on each joint, if they are known.
+        order: The likeliest order of the joints, from the base out.
+    """
 
     sizes: Array
     spread: Array
     gains: Array | None
+    order: Indices
 
 
 class Fit(NamedTuple):
@@ -99,7 +108,7 @@ class Posterior:
     """The probability of chains, given rows of these precisions."""
 
     def __init__(self, frame: Frame, prior: Prior, X: Array, Y: Array, weights: Array) -> None:
-        self.frame, self.prior, self.X, self.Y = frame, prior, X, Y
+        self.frame, self.prior, self.X, self.Y, self.weights = frame, prior, X, Y, weights
         self.rows, self.joints = Y.shape
         self.scale = np.sqrt(weights / weights.mean())[:, None] / prior.spread
         self._spare = max(self.rows - SEEN_NUMBERS, self.rows / 4)  # degrees of freedom
@@ -160,6 +169,7 @@ class Posterior:
         factor, loss = lapack.dpotrf(covariance, lower=True)[0], np.inf
         if np.isfinite(variance):
             loss = self._spare * np.log(factor.diagonal()).sum() + scores @ scores / 2
+            loss += OTHER_ORDER * (order != self.prior.order).any()
         return _Point(
             roots, loss, variance, chain, slopes, predicted, inverses, errors, factor, scores
         )

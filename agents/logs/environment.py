@@ -3,7 +3,7 @@
 import os
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any, Protocol, runtime_checkable
 
 import gymnasium as gym
 import numpy as np
@@ -18,8 +18,18 @@ from motorlearn.options import check_count, check_names
 from motorlearn.registration import FITTED_ARM
 from motorlearn.task import ArmTask
 
-if TYPE_CHECKING:
-    from motorlearn.agents.logs.model import FittedModel
+
+@runtime_checkable
+class Simulator(Protocol):
+    """What the environment needs of a ``FittedModel``."""
+
+    joints: int
+    dt: float
+    driven: tuple[int, ...]
+    transitions: tuple[Array, Array, Array]
+    torque_limits: Array
+
+    def simulate(self, state: ArrayLike, torques: ArrayLike) -> Array: ...
 
 
 @dataclass(frozen=True)
@@ -53,7 +63,7 @@ class FittedEnv(gym.Env[Array, Any]):
 
     def __init__(
         self,
-        model: "FittedModel | PathLike | None" = None,
+        model: Simulator | PathLike | None = None,
         start: ArrayLike | None = None,
         goal: ArrayLike | None = None,
         objective: Objective | None = None,
@@ -62,9 +72,9 @@ class FittedEnv(gym.Env[Array, Any]):
     ) -> None:
         if isinstance(model, str | os.PathLike):
             model = motorlearn.load_model(model)
-        if model is None or not is_storable(model):
+        if not (isinstance(model, Simulator) and is_storable(model)):
             raise ValueError(f"model must be a fitted model or its file, not {model!r}.")
-        self.model = cast("FittedModel", model)
+        self.model = model
         n, dt, driven = self.model.joints, self.model.dt, self.model.driven
         if goal is not None and objective is not None:
             raise ValueError("Give a goal or an objective, not both.")
