@@ -82,8 +82,10 @@ class RigidBody:
         X, Y = self._checked(X), np.ascontiguousarray(Y, dtype=float)
         if Y.shape != (len(X), self.joints) or weights.shape != (len(X),):
             raise ValueError(f"Each row needs {self.joints} accelerations and one weight.")
-        if not (np.isfinite(np.column_stack([X, Y, weights])).all() and weights.sum() > 0):
+        if not (np.isfinite(np.column_stack([X, Y, weights])).all() and weights.any()):
             raise ValueError("A rigid body needs finite rows, and some weight on them.")
+        if weights.min() < 0:
+            raise ValueError("A row's weight cannot be negative.")
         if isinstance(self.links, Series) and self.joints > LONGEST_SERIES:
             self.links = self._unfitted(series=False)  # It was saved with a series cut short.
         if not weights.all():

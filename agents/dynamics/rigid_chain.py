@@ -48,6 +48,8 @@ class Chain:
         covariance: The weights', if it is known.
     """
 
+    _frame: Frame
+
     def __init__(
         self, angles: int, sliders: int, controls: int, driven: tuple[int, ...] | None
     ) -> None:

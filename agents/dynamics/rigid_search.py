@@ -67,7 +67,9 @@ class Search:
         up, links, gains = parts(roots, joints)
         up *= rng.normal(0, 0.3, 3)
         links[:] = self._random_links()
-        gains[:] = _regressed_gains(self._sample, order, roots) if prior.gains is None else prior.gains
+        gains[:] = (
+            _regressed_gains(self._sample, order, roots) if prior.gains is None else prior.gains
+        )
         return Fit(order, roots)
 
     def _changed(self) -> Fit:
