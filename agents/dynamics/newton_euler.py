@@ -3,7 +3,7 @@
     M(q)·q̈ + c(q, q̇) + b·q̇ + f·tanh(q̇ / slip) = B·u
 
 These are the recursive Newton–Euler and composite-body algorithms in the base's frame, where the
-derivatives are short (Singh, Russell and Wensing, 2022).
+derivatives are short.
 
 A packed chain is the number of angles, the least inertia, and the upward acceleration that stands
 for gravity; a row of ``ROW`` numbers for each link from the base out; and then each link's row of

@@ -2,7 +2,7 @@
 
 A spatial vector is a pair of 3-vectors: a motion is (angular, linear) velocity at the origin, and a
 force is (couple, force). An inertia is the mass, the first moment ∫r dm, and the three rows of the
-second moment ∫r rᵀ dm. See Featherstone, Rigid Body Dynamics Algorithms, chapter 2.
+second moment ∫r rᵀ dm. The notation is Featherstone's.
 """
 
 from collections.abc import Callable

@@ -47,6 +47,8 @@ class RigidBody:
         driven: The joint that each control is the torque or force of. The angles, or the sliders,
             must then run from the base out. With None, the gains and the order are learned.
         residual: Makes the network for what rigid links miss, if there may be one.
+        series: Whether a few revolute joints with known torques are fitted as a Fourier series,
+            from which a caller can drop terms. Otherwise the links are a Newton–Euler chain.
 
     Attributes:
         links: The rigid part.
@@ -60,6 +62,8 @@ class RigidBody:
         controls: int,
         driven: tuple[int, ...] | None = None,
         residual: Callable[[], Residual] | None = None,
+        *,
+        series: bool = False,
     ) -> None:
         self.joints = check_count("angles", angles) + check_count("sliders", sliders)
         check_count("The number of joints", self.joints, 1, MAX_JOINTS)
@@ -73,8 +77,8 @@ class RigidBody:
             )
         self.angles, self.sliders, self.controls, self.driven = angles, sliders, controls, driven
         self._make_network = residual
-        short = driven is not None and not sliders and angles <= LONGEST_SERIES
-        self.links = self._unfitted(series=short)
+        self._series = series and not sliders and angles <= LONGEST_SERIES
+        self.links = self._unfitted(self._series)
         self.network: Residual | None = None
 
     def fit(self, X: Array, Y: Array, weights: Array, tune: bool = True) -> Self:
@@ -86,8 +90,8 @@ class RigidBody:
             raise ValueError("A rigid body needs finite rows, and some weight on them.")
         if weights.min() < 0:
             raise ValueError("A row's weight cannot be negative.")
-        if isinstance(self.links, Series) and self.joints > LONGEST_SERIES:
-            self.links = self._unfitted(series=False)  # It was saved with a series cut short.
+        if isinstance(self.links, Series) and not self._series:  # as it was saved
+            self.links = self._unfitted(series=False)
         if not weights.all():
             X, Y, weights = (values[weights > 0] for values in (X, Y, weights))
         self.links.fit(X, Y, weights, tune)

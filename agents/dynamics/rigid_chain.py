@@ -33,6 +33,7 @@ from motorlearn.agents.dynamics.rigid_search import Search
 from motorlearn.arrays import Array, Data
 from motorlearn.kernel import Kernel
 
+STILL = 0.03  # of the largest joint's accelerations
 EXACT = 2e-3  # With errors under this share of the accelerations, no better chain is sought.
 CLOSE = 0.1  # Under this share, the order of the joints is probably right.
 AMPLE_ROWS = 300  # More than this many make a search no longer.
@@ -145,7 +146,9 @@ class Chain:
             return np.where(sizes > 1e-100, sizes, 1.0)
 
         spread = rms(Y)
-        spread[:angles] = np.maximum(spread[:angles], 1e-3 * spread[:angles].max(initial=0))
+        if Y[:, :angles].any():  # A joint that has hardly moved is judged by those that have.
+            turning = spread[:angles] * Y[:, :angles].any(axis=0)
+            spread[:angles] = np.maximum(turning, STILL * turning.max())
         typical = np.exp(np.log(spread[:angles]).mean()) if angles else 1.0
         lever = np.where(np.arange(joints) < angles, 1.0, spread / typical)  # in a joint's units
         inertia, gains = np.ones(joints), None

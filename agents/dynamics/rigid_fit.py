@@ -1,9 +1,9 @@
 """The most probable numbers of a chain near a guess, by Levenberg–Marquardt.
 
 The loss is minus the log posterior, with the covariance C of the accelerations' errors profiled
-out: ½·rows·log det C + ½·|roots / sizes|². It is minimised over square roots: a link's moments are
-L·Lᵀ, and its rotor inertia and frictions are squares. So every chain tried could be built, and its
-inertia is positive in every posture (Wensing, Kim and Slotine, 2018).
+out: ½·rows·log det C + ½·|roots / sizes|², and weak priors on C and on the joints' order.
+It is minimised over square roots: a link's moments are L·Lᵀ, and its rotor inertia and frictions
+are squares. So every chain tried could be built, and its inertia is positive in every posture.
 """
 
 from typing import NamedTuple
@@ -16,6 +16,7 @@ from motorlearn.agents.dynamics.rigid_design import forward, torque_design
 from motorlearn.arrays import Array, Indices
 
 LEAST_NOISE = 1e-4  # of each joint's accelerations
+USUAL_NOISE = 0.2  # Its prior size. Without one, a few rows would be put down to noise.
 SEEN_NUMBERS = 8  # about how many combinations of a link's numbers its motion shows
 SHARED_NOISE = 0.05  # of the joints' mean variance is added to each, so none is fitted alone
 OTHER_ORDER = 4.0  # the log odds against any order of joints but the likeliest
@@ -169,6 +170,7 @@ class Posterior:
         factor, loss = lapack.dpotrf(covariance, lower=True)[0], np.inf
         if np.isfinite(variance):
             loss = self._spare * np.log(factor.diagonal()).sum() + scores @ scores / 2
+            loss += self.joints * variance / (2 * USUAL_NOISE**2)
             loss += OTHER_ORDER * (order != self.prior.order).any()
         return _Point(
             roots, loss, variance, chain, slopes, predicted, inverses, errors, factor, scores
@@ -179,6 +181,7 @@ class Posterior:
         inverse = lapack.dtrtri(point.factor, lower=True)[0]
         precision = inverse.T @ inverse
         precision += SHARED_NOISE * precision.trace() / self.joints * self._eye
+        precision += self._eye / (self._spare * USUAL_NOISE**2)
         whitener = lapack.dpotrf(precision)[0]
         by_torque = (whitener * self.scale[:, None, :]) @ point.inverses
         design = by_torque @ torque_design(point.chain, self.X, point.predicted)

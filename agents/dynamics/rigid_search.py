@@ -95,8 +95,10 @@ class Search:
 
 
 def _moved(order: Indices, rng: np.random.Generator) -> Indices:
-    """``order`` with two neighbouring runs of joints exchanged."""
+    """``order`` with two neighbouring runs of joints exchanged: half the time, single joints."""
     a, b, c = np.sort(rng.choice(len(order) + 1, 3, replace=False))
+    if rng.random() < 0.5:
+        a, b, c = rng.integers(len(order) - 1) + np.arange(3)
     return np.concatenate([order[:a], order[b:c], order[a:b], order[c:]])
 
 

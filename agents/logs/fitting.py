@@ -19,6 +19,7 @@ from motorlearn.agents.logs.drive import Drive
 from motorlearn.agents.logs.identification import (
     Identification,
     moving,
+    rigid_model,
     seems_in_degrees,
     trust,
 )
@@ -187,17 +188,21 @@ def _learn(
     """The model, once a trial fit to the ``seen`` steps has earned it on the ``unseen`` windows."""
     shape, drive = (rigid.joints, rigid.drive.driven, rigid.model.dt), rigid.drive
     lagrangian = name == "lagrangian"
+
+    def unfitted() -> ArmModel:
+        return rigid_model(*shape, network=True)[1] if lagrangian else make_arm_model(name, *shape)
+
     if lagrangian and (rigid.joints > LONGEST_SERIES or not len(unseen.start)):
         return rigid.model
     if len(unseen.start):
         states, torques, next_states, weights = (x[seen] for x in steps)
-        trial = make_arm_model(name, *shape).fit(states, torques, next_states, weights)
+        trial = unfitted().fit(states, torques, next_states, weights)
         errors, coasting = _errors(trial, drive, unseen), coasting_errors(unseen, trial.dt)
         if not lagrangian:
             check_predicts(name, errors, coasting, held_out=True)
         elif not _network_helps(errors, _errors(rigid.model, drive, unseen), coasting, unseen):
             return rigid.model
-    return make_arm_model(name, *shape).fit(*steps)
+    return unfitted().fit(*steps)
 
 
 def _network_helps(errors: Array, without: Array, coasting: Array, data: Windows) -> bool:

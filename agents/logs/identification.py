@@ -5,6 +5,8 @@ So a fit to single steps is only the start, and the model is then fitted to its 
 a fifth of a second, by Gauss–Newton.
 """
 
+from functools import partial
+
 import numpy as np
 from scipy import linalg
 
@@ -13,6 +15,7 @@ from motorlearn.agents.dynamics.rigid_chain import Chain
 from motorlearn.agents.logs.cleaning import Windows, coasting_errors
 from motorlearn.agents.logs.drive import Drive
 from motorlearn.agents.models.arm_models import ArmModel
+from motorlearn.agents.models.gated import GatedHyperBF
 from motorlearn.agents.planning.dynamics import encode, evaluate
 from motorlearn.arrays import Array, Indices
 
@@ -20,9 +23,13 @@ LEAST_WINDOWS = 12  # from one log, to find its encoders' zeros
 _INDEPENDENT = 0.125  # Windows overlap, and errors last: each counts as this much of a measurement.
 
 
-def rigid_model(joints: int, driven: tuple[int, ...], dt: float) -> tuple[RigidBody, ArmModel]:
-    """Unfitted rigid links, with no network, which could learn a push; and their steps."""
-    body = RigidBody(joints, 0, len(driven), driven)
+def rigid_model(
+    joints: int, driven: tuple[int, ...], dt: float, network: bool = False
+) -> tuple[RigidBody, ArmModel]:
+    """Unfitted rigid links, and their steps. A ``network`` beside them could learn a push."""
+    residual = partial(GatedHyperBF, joints, len(driven)) if network else None
+    # On real logs of a short arm, a sparse series predicts better than a chain.
+    body = RigidBody(joints, 0, len(driven), driven, residual, series=True)
     return body, ArmModel(body, joints, dt)
 
 

@@ -10,6 +10,7 @@ from scipy.spatial.transform import Rotation
 
 import motorlearn  # noqa: F401
 from motorlearn.agents.archive import read_archive, write_archive
+from motorlearn.agents.dynamics.rigid_body import RigidBody
 from motorlearn.agents.models import experience as experience_module
 from motorlearn.agents.models import gated
 from motorlearn.agents.models.arm_models import ArmModel, make_arm_model
@@ -166,13 +167,12 @@ def spatial_chain(angles, speeds, torques):
     )
 
 
-def test_lagrangian_learns_a_spatial_chain_with_friction():
+@pytest.mark.parametrize("series", [False, True])
+def test_lagrangian_learns_a_spatial_chain_with_friction(series):
     points = np.random.default_rng(0).uniform(-3, 3, (130, 9))
     truth = np.array([spatial_chain(*np.split(point, 3)) for point in points])
     X = encode(points, 3)
-    model = make_arm_model("lagrangian", 3, (0, 1, 2), DT).regressor.fit(
-        X[:100], truth[:100], np.ones(100)
-    )
+    model = RigidBody(3, 0, 3, (0, 1, 2), series=series).fit(X[:100], truth[:100], np.ones(100))
     errors = evaluate(model.kernel(), X[100:], 3) - truth[100:]
     assert np.abs(errors).max() < 0.005 * truth.std()
 

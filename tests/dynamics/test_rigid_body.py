@@ -187,6 +187,20 @@ def test_a_network_is_added_only_for_what_links_miss(network):
     assert_jacobian_is_right(body.kernel(), points[0], 1, 1)
 
 
+def test_the_series_has_the_right_jacobian_and_gives_way_to_a_chain():
+    rng = np.random.default_rng(0)
+    points = rng.normal(size=(40, 6))
+    Y = points[:, 4:] - np.sin(points[:, :2].cumsum(axis=1)) - 0.3 * np.tanh(points[:, 2:4] / 0.1)
+    series, body = (
+        fit(RigidBody(2, 0, 2, (0, 1), series=True), points, Y),
+        RigidBody(2, 0, 2, (0, 1)),
+    )
+    assert_jacobian_is_right(series.kernel(), points[0], 2, 2)
+    body.restore(series.to_data())
+    np.testing.assert_array_equal(errors(body, points, Y), errors(series, points, Y))
+    assert fit(body, points, Y).to_data()["links"]["kind"] == "chain"
+
+
 def test_bad_input_is_named():
     with pytest.raises(ValueError, match="joints must be a whole number from 1 to 7"):
         RigidBody(6, 2, 1)
