@@ -33,7 +33,8 @@ SYSTEMS: dict[str, tuple[str, dict[int, float]]] = {
     "Cart with a double pendulum": (_hanging("slide", "hinge", "hinge"), {0: 10}),
     "Acrobot": (_hanging("hinge", "hinge"), {1: 0.5}),
     "Slider on a hinge": (_hanging("hinge", "slide"), {0: 5, 1: 5}),
-} | {
+}
+SYSTEMS |= {
     title: (arm_xml(links), {j: 0.3 * link.torque_limit for j, link in enumerate(links)})
     for title, links in ARMS.items()
 }
