@@ -68,6 +68,16 @@ def sincos(angle: Any) -> tuple[Any, Any]:
 
 
 @inlined
+def squared(value: float) -> float:
+    """``value ** 2``, which kernels must not write.
+
+    numba compiles ``**`` once for a whole process, under the fast-math flags of the first kernel to
+    use it. Every later kernel's rounding would depend on which one that was.
+    """
+    return value * value
+
+
+@inlined
 def clip(value: float, limit: float) -> float:
     """``value``, held within ±``limit``."""
     value = limit if value > limit else value

@@ -91,7 +91,8 @@ def search(
         for j in range(d):
             column, weight, centre = tree[leaf + j * LEAF : leaf + (j + 1) * LEAF], metric[j], z[j]
             for i in range(LEAF):
-                lanes[i] += weight * (column[i] - centre) ** 2
+                offset = column[i] - centre
+                lanes[i] += weight * (offset * offset)
         for i in range(LEAF):
             u = lanes[i]
             if not u <= worst:
@@ -182,12 +183,12 @@ def query(
     total = 0.0
     for i in range(n):
         inside[i] = u[k] * _TIE - u[i] + 1e-100 if windowed else 1.0
-        total += inside[i] ** 2
+        total += inside[i] * inside[i]
     for i in range(n):
         power = 1.0 if degree == 0 else u[i] if degree == 1 else u[i] * u[i]
         power = min(power, 1e150)
         inverse = 1 / (noise / precision[i] + power * u[i])
-        weight[i] = n * (inside[i] ** 2 / total) * inverse
+        weight[i] = n * (inside[i] * inside[i] / total) * inverse
         pull[i] = (degree + 1) * power * inverse  # -d log(weight) / du, apart from the window
         precision[i] = noise / precision[i] * inverse  # now the noise's share of the variance
 
@@ -239,7 +240,7 @@ def query(
             for j in range(d):
                 dot = 0.0
                 for i in range(found):
-                    dot += effect[i] * table[1 + j, i] ** 2
+                    dot += effect[i] * (table[1 + j, i] * table[1 + j, i])
                 tuning[o, j] = metric[j] * dot
             for a in range(p):
                 tuning[o, d + a] = -row[a] * prior[a] * fit[o, a]

@@ -106,7 +106,7 @@ def _respond(basis: int, u: Array, table: Array, values: Array, slopes: Array) -
 @jit(_nrt=False)
 def _polyharmonic(power: int, values: Array, slopes: Array) -> None:
     """Turn r² in ``values`` into φ, and fill in dφ/d(r²), which stays finite at a centre."""
-    farthest = 10.0 ** (400 // max(power, 2))  # Even high powers stay finite.
+    farthest = math.exp(math.log(10.0) * (400 // max(power, 2)))  # Even high powers stay finite.
     for j in range(len(values)):
         values[j] = farthest if values[j] > farthest else values[j]
         slopes[j] = 1.0 if power // 2 % 2 else -1.0

@@ -17,6 +17,7 @@ from motorlearn.kernel import FAST_MATH, Kernel, jit
 
 MOST_CENTRES = 256
 _FAINT = 0.05  # of the nearest centre's weight. It is taken from all, which leaves only a few.
+_FAINT_RATIO = _FAINT ** (1 / 3)
 _TOUCHING = 1e-6  # a squared distance, in standard deviations
 
 
@@ -91,7 +92,7 @@ def _fill(
     for i in range(d):
         row, z = centres[i * count :], x[i] * gains[i]
         for c in range(count):
-            u[c] += (z - row[c]) ** 2
+            u[c] += (z - row[c]) * (z - row[c])
         terms[1 + i] = x[i]
         for j in range(i + 1 if size > 1 + d else 0):
             terms[at] = x[i] * x[j]
@@ -110,11 +111,12 @@ def _fill(
         mixed[a] = 0.0
     for j in range(d):
         pulls[j] = 0.0
-    total, reach = 0.0, least / _FAINT ** (1 / 3)
+    total, reach = 0.0, least / _FAINT_RATIO
     for c in range(count):
         if not u[c] < reach:
             continue
-        share = (least / u[c]) ** 3
+        ratio = least / u[c]
+        share = ratio * ratio * ratio
         weight = share - _FAINT
         total += weight
         for j in range(d if jacobian.size else 0):  # The weight's derivatives.

@@ -25,7 +25,7 @@ from motorlearn.envs.kernels.arm_physics import (
 from motorlearn.envs.kernels.blocks import Record, keep_branch, lane
 from motorlearn.envs.kernels.episodes import episode_kernel, state_type
 from motorlearn.envs.kernels.noise import normal_pair, uniform_pair
-from motorlearn.inlining import clip, inlined, sincos
+from motorlearn.inlining import clip, inlined, sincos, squared
 
 MAX_ANGLE = 1000.0
 
@@ -176,7 +176,7 @@ def _settle_two_links(p: Record, s: Record, action: Array) -> tuple[float, bool,
 def _settle_circle(p: Record, s: Record, action: Array) -> tuple[float, bool, bool]:
     hand = _hand(p, s)
     reference = circle_motion((p.centre_x, p.centre_y), p.radius, (s.step + 1) * DT)
-    s.tally = max(s.tally, (hand[0] - reference[0]) ** 2 + (hand[1] - reference[1]) ** 2)
+    s.tally = max(s.tally, squared(hand[0] - reference[0]) + squared(hand[1] - reference[1]))
     reward = _reward(circle_residuals(DT, hand, reference, (s.torque1, s.torque2)))
     return reward, s.step + 1 == p.horizon, s.tally <= 0.01**2
 

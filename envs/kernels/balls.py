@@ -9,7 +9,7 @@ from motorlearn.arrays import Array
 from motorlearn.envs.kernels.blocks import Record
 from motorlearn.envs.kernels.episodes import episode_kernel, state_type, stay
 from motorlearn.envs.kernels.noise import normal_pair, uniform_pair
-from motorlearn.inlining import clip, inlined, sincos
+from motorlearn.inlining import clip, inlined, sincos, squared
 
 GRAVITY = 9.81
 
@@ -60,15 +60,16 @@ def _closest_approach(s: Record) -> float:
     # In time from the apex, the squared distance has a convex cubic as its slope. So Newton's
     # method, started at the floor, falls steadily to the only minimum that is not at an end.
     start, time = max(-apex, 0.0), fall_time(-FLOOR, s.velocity_y) - apex
-    cubic, linear = 0.5 * GRAVITY**2, vx * vx - GRAVITY * y
+    cubic, linear = 0.5 * squared(GRAVITY), vx * vx - GRAVITY * y
     for _ in range(100):
         slope = (cubic * time * time + linear) * time + x * vx
         curvature = 3 * cubic * time * time + linear
         if curvature <= 0 or slope <= 1e-13 * curvature or time <= start:
             break
         time = max(time - slope / curvature, start)
-    at_start = (x + vx * start) ** 2 + (y - 0.5 * GRAVITY * start * start) ** 2
-    return math.sqrt(min(at_start, (x + vx * time) ** 2 + (y - 0.5 * GRAVITY * time * time) ** 2))
+    at_start = squared(x + vx * start) + squared(y - 0.5 * GRAVITY * start * start)
+    at_end = squared(x + vx * time) + squared(y - 0.5 * GRAVITY * time * time)
+    return math.sqrt(min(at_start, at_end))
 
 
 @inlined
@@ -117,7 +118,7 @@ def _fly(p: Record, s: Record) -> tuple[float, bool]:
         if s.hit_cycle == cycle:
             left, second_hit = 0.0, True  # Play is over, so the ball stays on the racquet.
         else:
-            s.hit_cycle, reward = cycle, 1 - 4 * (phase - 0.5) ** 2
+            s.hit_cycle, reward = cycle, 1 - 4 * squared(phase - 0.5)
     gap += (velocity - 0.5 * GRAVITY * left) * left
     s.ball_height = s.racquet_height + s.racquet_velocity * p.dt + gap
     s.ball_velocity = s.racquet_velocity + velocity - GRAVITY * left

@@ -115,7 +115,8 @@ def _stroke(frame: Frame, points: Array, colour: Colour, radius: float) -> None:
         for y in range(top, bottom):
             for x in range(left, right):
                 along = min(max(((x - x0) * dx + (y - y0) * dy) * inverse, 0.0), 1.0)
-                square = (x - x0 - along * dx) ** 2 + (y - y0 - along * dy) ** 2
+                off_x, off_y = x - x0 - along * dx, y - y0 - along * dy
+                square = off_x * off_x + off_y * off_y
                 if square < reach * reach:
                     cover = min(reach - math.sqrt(square), 1.0)
                     for c in range(3):

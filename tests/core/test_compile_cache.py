@@ -1,23 +1,31 @@
 """What numba has cached, and from which release, must not change what a kernel computes."""
 
+import dis
 import os
 import pkgutil
 import re
 import subprocess
 import sys
 from importlib import import_module
-from types import FunctionType
+from types import CodeType, FunctionType
 
+import numpy as np
+import pytest
 from numba.core.dispatcher import Dispatcher
 
 import motorlearn
+from motorlearn.inlining import inlined
+from motorlearn.kernel import compile_function, jit
+
+
+def module_values():
+    for found in pkgutil.walk_packages(motorlearn.__path__, "motorlearn."):
+        if not found.name.startswith(("motorlearn.scripts", "motorlearn.agents.baselines")):
+            yield from vars(import_module(found.name)).values()
 
 
 def kernels():
-    for found in pkgutil.walk_packages(motorlearn.__path__, "motorlearn."):
-        if not found.name.startswith(("motorlearn.scripts", "motorlearn.agents.baselines")):
-            values = vars(import_module(found.name)).values()
-            yield from (value.py_func for value in values if isinstance(value, Dispatcher))
+    return [value.py_func for value in module_values() if isinstance(value, Dispatcher)]
 
 
 def reached(function, seen):
@@ -39,6 +47,73 @@ def test_a_kernel_with_callees_in_other_files_is_cached_under_a_checksum():
     }
     assert len(crossing) > 7  # The environments' at least
     assert [name for name in crossing if not re.search("_[0-9a-f]{8}$", name)] == []
+
+
+def compiled(values):
+    """The functions that numba compiles, now or on demand, among these values and their callees."""
+    found = set()
+    for value in values:
+        if isinstance(value, Dispatcher):
+            found |= reached(value.py_func, {value.py_func})
+        elif isinstance(value, FunctionType):
+            if {"compile_function", "compile_inlining"} & set(value.__code__.co_names):
+                found |= reached(value, set())
+        elif isinstance(value, dict | list | tuple | type):
+            members = vars(value) if isinstance(value, type) else value
+            members = members.values() if hasattr(members, "values") else members
+            found |= compiled(each for each in members if isinstance(each, Dispatcher))
+    return found
+
+
+def powers(code):
+    """The lines that raise to a power. Python works out those of literals before numba can."""
+    for step in dis.get_instructions(code):
+        named = step.opname in ("LOAD_GLOBAL", "LOAD_ATTR", "LOAD_METHOD")
+        if step.argrepr in ("**", "**=") or (named and step.argval in ("pow", "power")):
+            yield step.positions.lineno
+        elif isinstance(step.argval, CodeType):
+            yield from powers(step.argval)
+
+
+def modules_with_powers(values):
+    return {
+        each.__module__: lines for each in compiled(values) if (lines := [*powers(each.__code__)])
+    }
+
+
+STILL_WITH_POWERS = ["motorlearn.agents.models.arm_kernels", "motorlearn.agents.racquet.plan"]
+
+
+def test_no_kernel_raises_to_a_power():
+    """``inlining.squared`` says why."""
+    found = modules_with_powers(module_values())
+    assert {name: lines for name, lines in found.items() if name not in STILL_WITH_POWERS} == {}
+
+
+@pytest.mark.xfail(strict=True, reason="Write products there, then take it off the list.")
+@pytest.mark.parametrize("module", STILL_WITH_POWERS)
+def test_nor_do_the_remaining_kernels(module):
+    assert module not in modules_with_powers(module_values())
+
+
+@pytest.mark.parametrize(
+    ("body", "caught"),
+    [
+        ("x ** 2", True),
+        ("pow(x, 3)", True),
+        ("np.power(x, 2)", True),
+        ("(lambda: x ** 2)()", True),
+        ("x * x * 2.0 ** -53", False),
+    ],
+)
+def test_a_power_is_found_wherever_a_kernel_hides_it(body, caught):
+    names = {"__name__": "motorlearn.new", "np": np, "compile_function": compile_function}
+    exec(f"def callee(x): return {body}\ndef kernel(x): return callee(x)", names)
+    exec("def on_demand(): return compile_function(kernel)", names)
+    inlined(names["callee"])
+    kernel = jit()(names["kernel"])
+    for holder in kernel, {1: kernel}, type("Env", (), {"kernel": kernel}), names["on_demand"]:
+        assert bool(modules_with_powers([holder])) == caught
 
 
 def test_the_run_that_compiles_gives_the_same_bits_as_later_ones(tmp_path):
