@@ -1,5 +1,7 @@
 """HyperBF networks: Gaussians on fewer centres than rows, under a learned metric (2.2.3)."""
 
+from functools import partial
+
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.spatial.distance import cdist
@@ -13,6 +15,7 @@ from motorlearn.agents.models.network_estimator import (
     NetworkEstimator,
 )
 from motorlearn.agents.models.posterior import Posterior
+from motorlearn.agents.models.robust import table
 from motorlearn.arrays import Array, Data, Mask
 from motorlearn.options import check_choice, check_count, check_flag, check_number
 
@@ -55,9 +58,11 @@ class HyperBF(NetworkEstimator):
         min_distance: ``partial_fit`` skips a row that is this near an earlier one under every
             output's metric (4.5.2).
         warm_start: Whether ``fit`` starts from the previous metric.
+        robust: Whether outliers are set aside. The thesis's methods never do so.
     """
 
     _saved = ("n_iter_", "_searched_rows", "_fresh_rows")
+    _is_sharp = True
 
     n_iter_: int  # the most steps that an output's last search took, on its full set of rows
     _found: list[Hyperparameters]  # by output; empty unless the likelihood set them
@@ -78,6 +83,7 @@ class HyperBF(NetworkEstimator):
         search_rows: int = 1000,
         min_distance: float = 0.0,
         warm_start: bool = False,
+        robust: bool = True,
     ) -> None:
         self.centers = centers
         self.metric = metric
@@ -90,22 +96,28 @@ class HyperBF(NetworkEstimator):
         self.search_rows = search_rows
         self.min_distance = min_distance
         self.warm_start = warm_start
+        self.robust = robust
 
     def _fit(self, X: Array, Y: Array, weights: Array) -> None:
-        self._search(X, Y, weights, check_flag("warm_start", self.warm_start))
+        self._refit(table(X, Y, weights), check_flag("warm_start", self.warm_start))
+
+    def _screens(self) -> bool:
+        return super()._screens() and self.method == "likelihood"
 
     def _update(self, X: Array, Y: Array, weights: Array) -> None:
         """Keep the metric, unless the rows have doubled since it was found or these refute it."""
         if self.x_scaling_.wakes(X) or self.y_scaling_.wakes(Y):
-            self._search(*self._joined(X, Y, weights), warm=False)
+            self._refit(self._all_rows(X, Y, weights), warm=False)
             return
         novel = self._novel(self.x_scaling_.apply(X))
-        X, Y, weights = X[novel], Y[novel], weights[novel]
-        if not len(X):
+        new = table(X[novel], Y[novel], weights[novel], first=len(self._X) + len(self._aside))
+        if not (len(new) and len(new := self._inliers_among(new, self._fitted_rows))):
             return
-        self._X, self._Y, self._weights = self._joined(X, Y, weights)
+        X, Y, weights = self._split(new)
+        self._X, self._Y = np.vstack([self._X, X]), np.vstack([self._Y, Y])
+        self._weights = np.append(self._weights, weights)
         if len(self._X) >= 2 * self._searched_rows:
-            self._search(self._X, self._Y, self._weights, warm=True)
+            self._refit(self._all_rows(), warm=True)
             return
         Z, targets, posteriors = self.x_scaling_.apply(X), self.y_scaling_.apply(Y), []
         for k, earlier in enumerate(self._posteriors):
@@ -115,10 +127,13 @@ class HyperBF(NetworkEstimator):
             else:  # The bar for new centres must not creep up row by row.
                 fit = fit._replace(worst=earlier.worst)
             if self._found and fit.scale() > _REFUTED * earlier.scale():
-                self._search(self._X, self._Y, self._weights, warm=False)
+                self._refit(self._all_rows(), warm=False)
                 return
             posteriors.append(fit)
         self._adopt(posteriors)
+
+    def _refit(self, rows: Array, warm: bool) -> None:
+        self._fit_screened(rows, partial(self._search, warm=warm))
 
     def _search(self, X: Array, Y: Array, weights: Array, warm: bool) -> None:
         """Find each output's metric and fit it."""

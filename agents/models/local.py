@@ -8,18 +8,20 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
-from motorlearn.agents.models.estimator import Estimator
+from motorlearn.agents.models.local_errors import held_out, rough_errors
 from motorlearn.agents.models.local_kernel import evaluate
 from motorlearn.agents.models.local_tree import Tree, grown
 from motorlearn.agents.models.local_tuning import LocalModel, Validation, fit_trend
-from motorlearn.arrays import Array, Data
+from motorlearn.agents.models.outliers import HeldOut
+from motorlearn.agents.models.robust import RobustEstimator, table
+from motorlearn.arrays import Array, Data, Mask
 from motorlearn.kernel import Kernel
 from motorlearn.options import check_choice, check_count, check_flag, check_number
 
 _CANDIDATES = 8  # rows that are looked at to find a crowded one
 
 
-class LocalRegression(Estimator):
+class LocalRegression(RobustEstimator):
     """Atkeson's memory-based regression, with its metric and neighbourhood learned from the data.
 
     Args:
@@ -31,6 +33,7 @@ class LocalRegression(Estimator):
         capacity: The most rows to hold. By default, no limit.
         forget: Which row makes room: a "crowded" one, the "oldest", or one at "random".
         warm_start: Whether ``fit`` starts its search from the last fit's metric and neighbourhood.
+        robust: Whether outliers are set aside.
 
     Attributes:
         metric_: Each standardised input's weight in the squared distance, the largest being 1.
@@ -52,6 +55,7 @@ class LocalRegression(Estimator):
         capacity: int | None = None,
         forget: str = "crowded",
         warm_start: bool = False,
+        robust: bool = True,
     ) -> None:
         self.degree = degree
         self.neighbours = neighbours
@@ -60,6 +64,7 @@ class LocalRegression(Estimator):
         self.capacity = capacity
         self.forget = forget
         self.warm_start = warm_start
+        self.robust = robust
 
     @property
     def metric_(self) -> Array:
@@ -110,19 +115,22 @@ class LocalRegression(Estimator):
 
     def _fit(self, X: Array, Y: Array, weights: Array, tune: bool = True) -> None:
         self._check_settings()
-        rows = np.column_stack([X, Y, weights, np.arange(len(X))])
-        self.n_seen_ = len(rows)
-        self._admit_all(rows[:0], rows, self.warm_start or not tune, tune)
+        self.n_seen_, warm = len(X), self.warm_start or not tune
+        self._fit_inliers(table(X, Y, weights), partial(self._admit_all, 0, warm=warm, tune=tune))
 
     def _update(self, X: Array, Y: Array, weights: Array) -> None:
         self._check_settings()
-        rows = np.column_stack([X, Y, weights, self.n_seen_ + np.arange(len(X))])
+        rows = table(X, Y, weights, first=self.n_seen_)
         self.n_seen_ += len(rows)
         # Learning the metric again as the memory grows by half costs a constant for each row.
         stale = self.x_scaling_.wakes(X) or self.y_scaling_.wakes(Y) or self._is_far(X)
         if stale or self.n_seen_ >= self._due or self.n_stored_ > (self.capacity or np.inf):
-            self._admit_all(self._in_order(), rows, warm=True)
-        elif len(rows) > 16 + self.n_stored_ // 16 and self._keeps_all(self.n_stored_ + len(rows)):
+            every = np.vstack([self._in_order(), self._aside[-(self.capacity or 0) :], rows])
+            fit = partial(self._admit_all, self.n_seen_ - len(rows), warm=True)
+            self._fit_inliers(every[np.argsort(every[:, -1])], fit)
+            return
+        rows = self._inliers_among(rows, self._in_order)
+        if len(rows) > 16 + self.n_stored_ // 16 and self._keeps_all(self.n_stored_ + len(rows)):
             self._index(np.vstack([self._in_order(), rows]))
         else:
             self._admit(rows)
@@ -185,17 +193,25 @@ class LocalRegression(Estimator):
     def _keeps_all(self, count: int) -> bool:
         return not self.novelty and count <= (self.capacity or count)
 
-    def _split(self, rows: Array) -> tuple[Array, Array, Array]:
-        """The inputs, outputs and weights of rows, which end in a serial number."""
-        return rows[:, : self.n_features_in_], rows[:, self.n_features_in_ : -2], rows[:, -2]
+    def _places(self, Z: Array) -> Array:
+        places = np.zeros(Z.shape)
+        places[:, self._columns] = Z[:, self._columns] * np.sqrt(self._model.metric)
+        return places
+
+    def _rough_errors(self, rows: Array) -> Array:
+        return rough_errors(self._records(rows), self._model.metric)
+
+    def _held_out(self, rows: Array, fitted: Mask) -> HeldOut:
+        serials = self._rows[: self.n_stored_, -1]
+        return partial(held_out, self._model, self._tree, serials, self._records(rows))
 
     def _in_order(self) -> Array:
         rows = self._rows[: self.n_stored_]
         return rows[np.argsort(rows[:, -1])]
 
-    def _admit_all(self, old: Array, new: Array, warm: bool, tune: bool = True) -> None:
+    def _admit_all(self, first_new: int, rows: Array, warm: bool, tune: bool = True) -> None:
         """Take the scaling from all these rows, store what the settings allow, and tune on it."""
-        rows, earlier = np.vstack([old, new]), getattr(self, "_model", None) if warm else None
+        earlier = getattr(self, "_model", None) if warm else None
         X, Y, weights = self._split(rows)
         Z, Y = self._rescale(X, Y)
         columns = np.flatnonzero(self.x_scaling_.gain)
@@ -221,7 +237,7 @@ class LocalRegression(Estimator):
 
         if self.capacity and self.forget == "oldest" and not self.novelty:
             rows = rows[-int(self.capacity) :]
-        sure = max(len(old), 1) if self.novelty else len(rows)
+        sure = max(int((rows[:, -1] < first_new).sum()), 1) if self.novelty else len(rows)
         sure = min(sure, int(self.capacity or sure))
         self._index(rows[:sure].copy())
         self._admit(rows[sure:])

@@ -25,6 +25,8 @@ LEFT, RIGHT, AXIS, CUT, BOX = range(5)  # A leaf's node has LEFT = 0, and its ro
 INPUTS, OUTPUTS, DEGREE, TERMS, NEIGHBOURS, NOISE, METRIC = range(7)
 
 _TIE = 1 + 1e-9  # Widens the window, so that neighbours tied at its edge share the weight.
+_TOUCHING, _REMOTE = 1e-24, 1e12  # Squared distances beyond which rounding makes or breaks ties
+_TUNING_TIES = 512  # Tuning makes thousands of queries, so it takes about this many tied rows.
 _JITTER = 1e-13
 
 
@@ -159,14 +161,26 @@ def query(
     metric, prior = model[METRIC : METRIC + d], model[METRIC + d : METRIC + d + p]
     factors, trend = model[METRIC + d + p :], model[METRIC + d + p + 2 * squares :]
 
+    # If more than k rows tie for nearest, no choice among them is right, so they all answer.
+    sought = k + 1
+    while True:
+        u, places = np.empty(sought), np.empty(sought, np.int64)
+        found = search(tree, metric, z, d + m + 1, skip, u, places)
+        tie = u[0] * _TIE + _TOUCHING
+        if found < sought or u[-1] > tie or tie > _REMOTE or (tuning.size and sought > _TUNING_TIES):
+            break
+        sought *= 4
+    if sought > k + 1:
+        while u[found - 1] > tie:
+            found -= 1
+        k = found
+    windowed, n = found > k, min(found, k)
+
     # Rows of one table, with a column for each neighbour and one for the window's edge.
     rows = max(p, d + 1)
-    table, places = np.empty((rows + m + 7, k + 1)), np.empty(k + 1, np.int64)
-    u, weight, precision = table[rows + m], table[rows + m + 1], table[rows + m + 2]
+    table = np.empty((rows + m + 6, k + 1))
+    spare, weight, precision = table[rows + m], table[rows + m + 1], table[rows + m + 2]
     inside, pull, leverage = table[rows + m + 3], table[rows + m + 4], table[rows + m + 5]
-    spare = table[rows + m + 6]
-    found = search(tree, metric, z, d + m + 1, skip, u, places)
-    windowed, n = found > k, min(found, k)
     for i in range(found):
         table[0, i] = 1.0
         for j in range(d):

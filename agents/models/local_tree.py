@@ -1,5 +1,6 @@
 """A k-d tree that takes and drops single rows, laid out as ``local_kernel`` searches it."""
 
+import copy
 import math
 from typing import Any
 
@@ -64,6 +65,13 @@ class Tree:
         sparse = self._end > 16 * (self.size + LEAF) * (self._fields + 1)
         if sparse or len(path) > 24 + math.isqrt(self.size):
             self._plant(self.records(np.arange(self.size)))
+
+    def without(self, slots: Indices) -> "Tree":
+        """A copy in which searches pass over these slots."""
+        tree = copy.copy(self)
+        tree._store = self.vector.copy()
+        tree._store[self._places[slots] + LEAF * (self._fields - 1)] = -1
+        return tree
 
     def nearest(self, z: Array, metric: Array, other_than: float = -1.0) -> tuple[float, int]:
         """The squared distance and slot of the nearest record, but for one serial number."""

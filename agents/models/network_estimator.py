@@ -1,18 +1,22 @@
 """What ``RBF`` and ``HyperBF`` share: one network for each output, and the rows behind them."""
 
 import math
+from collections.abc import Callable
+from functools import partial
 from numbers import Real
 from typing import Any
 
 import numpy as np
 from sklearn.utils.validation import check_array, check_is_fitted
 
-from motorlearn.agents.models.estimator import Estimator
 from motorlearn.agents.models.features import Features, sample
+from motorlearn.agents.models.held_out import by_output
 from motorlearn.agents.models.network import Network, evaluate, pack
+from motorlearn.agents.models.outliers import HeldOut
 from motorlearn.agents.models.posterior import Posterior
+from motorlearn.agents.models.robust import RobustEstimator, table
 from motorlearn.agents.models.spread import Spread
-from motorlearn.arrays import Array, Data
+from motorlearn.arrays import Array, Data, Mask
 from motorlearn.kernel import Kernel, one_thread
 from motorlearn.options import check_count
 
@@ -22,7 +26,7 @@ MOST_TERMS = 5000
 _LARGE_BATCH = 512
 
 
-class NetworkEstimator(Estimator):
+class NetworkEstimator(RobustEstimator):
     """The base of the regressors that are networks of radial basis functions."""
 
     centers: Any
@@ -53,7 +57,7 @@ class NetworkEstimator(Estimator):
         return self._shaped(metrics * self.x_scaling_.gain, axis=0)
 
     @property
-    def noise_(self) -> Array:
+    def noise_(self) -> Array:  # type: ignore[override]
         """The standard deviation of the noise in a row of weight 1, (outputs,)."""
         variances = [
             fit.scale() * (fit.noise + fit.jitter) * self._unit_weight for fit in self._posteriors
@@ -91,6 +95,39 @@ class NetworkEstimator(Estimator):
                 columns.append(((large and self._spreads[k]) or fit).deviation(Z))
         return np.column_stack(columns)
 
+    def _places(self, Z: Array) -> Array:
+        metrics = [each.metric / (np.linalg.norm(each.metric) or 1.0) for each in self._networks]
+        places: Array = Z @ np.linalg.qr(np.vstack(metrics)).R.T  # The outputs' distances, summed
+        return places
+
+    def _rough_errors(self, rows: Array) -> Array:
+        X, Y, weights = self._split(rows)
+        errors = self.y_scaling_.apply(Y) - self._predict(self.x_scaling_.apply(X))
+        return errors * np.sqrt(self._relative(weights))[:, None]
+
+    def _held_out(self, rows: Array, fitted: Mask) -> HeldOut:
+        X, Y, weights = self._split(rows)
+        Z, weights = self.x_scaling_.apply(X), self._relative(weights)
+        pairs = zip(self._posteriors, self.y_scaling_.apply(Y).T, strict=True)
+        return partial(by_output, [fit.residuals(Z, y, weights, fitted) for fit, y in pairs])
+
+    def _fit_screened(self, rows: Array, fit: Callable[[Array, Array, Array], None]) -> None:
+        """Call ``fit`` on the inputs, outputs and weights of a table, less its outliers."""
+        rows = rows[np.argsort(rows[:, -1])]
+        rows[:, -1] = np.arange(len(rows))
+        self._fit_inliers(rows, lambda kept: fit(*map(np.ascontiguousarray, self._split(kept))))
+
+    def _fitted_rows(self) -> Array:
+        """The table of the rows in the fit, numbered around those that are set aside."""
+        serials = np.arange(len(self._X) + len(self._aside))
+        serials = np.delete(serials, self._aside[:, -1].astype(int))
+        return np.column_stack([self._X, self._Y, self._weights, serials])
+
+    def _all_rows(self, *new: Array) -> Array:
+        """The table of every row that is held, and of any new inputs, outputs and weights."""
+        rows = np.vstack([self._fitted_rows(), self._aside])
+        return np.vstack([rows, table(*new, first=len(rows))]) if new else rows
+
     def _keep(self, X: Array, Y: Array, weights: Array) -> tuple[Array, Array, Array]:
         """Make these the rows of the fit, and return them scaled."""
         self._X, self._Y, self._weights = X, Y, weights
@@ -99,10 +136,6 @@ class NetworkEstimator(Estimator):
 
     def _relative(self, weights: Array) -> Array:
         return np.clip(weights / self._unit_weight, 1e-100, 1e100)
-
-    def _joined(self, X: Array, Y: Array, weights: Array) -> tuple[Array, Array, Array]:
-        """The rows of the fit, followed by these."""
-        return np.vstack([self._X, X]), np.vstack([self._Y, Y]), np.append(self._weights, weights)
 
     def _adopt(self, posteriors: list[Posterior], networks: list[Network] | None = None) -> None:
         self._posteriors = posteriors

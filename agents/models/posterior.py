@@ -7,8 +7,9 @@ from scipy.linalg import blas, eigh, lapack
 from scipy.optimize import minimize_scalar
 
 from motorlearn.agents.models.features import Features, chunks, distinct_rows
+from motorlearn.agents.models.held_out import Residuals
 from motorlearn.agents.models.network import Network
-from motorlearn.arrays import Array
+from motorlearn.arrays import Array, Mask
 
 _EPSILON = float(np.finfo(float).eps)
 
@@ -78,6 +79,29 @@ class Posterior(NamedTuple):
         ]
         return np.hstack(parts) * (weights / self.noise)
 
+    def residuals(self, Z: Array, target: Array, weights: Array, fitted: Mask) -> Residuals:
+        """What gives these rows' leave-one-out errors. Only those ``fitted`` are in the fit."""
+        fit = self if self.discount else self._blurred()
+        design, left_out = self.features.design(Z)
+        errors = target - design @ blas.dtrsv(fit.triangle[:-1, :-1], fit.triangle[:-1, -1])
+        spread = fit._whitened(design).T
+        variances = fit.noise / weights + fit.jitter + left_out * (self.discount | ~fitted)
+        # A row outside the fit has the fit's own error too, and no bearing on the others.
+        variances[~fitted] += (spread[~fitted] ** 2).sum(axis=1)
+        deviations = np.sqrt(variances)
+        spread *= (fitted / deviations)[:, None]
+        return Residuals(errors / deviations, 1.0, spread, -1.0, deviations)
+
+    def _blurred(self) -> "Posterior":
+        """The fit with enough noise that its residuals are not lost to rounding."""
+        free = self.features.free
+        growth = 1e-11 * float((self.triangle[free:-1, free:-1] ** 2).sum())
+        if growth <= 1:
+            return self
+        prior = Posterior.prior(self.features, 1.0, 0.0).triangle * np.sqrt(1 - 1 / growth)
+        triangle = _merge(np.triu(self.triangle) / np.sqrt(growth), prior)
+        return self._replace(triangle=triangle, noise=self.noise * growth)
+
     def _whitened(self, design: Array) -> Array:
         # LAPACK ignores the last row, which spares a copy of the triangle.
         solved: Array = lapack.dtrtrs(self.triangle[:, :-1], design.T, trans=1)[0]
@@ -114,8 +138,7 @@ def smooth(
         )
         own = np.asfortranarray(triangle[: size + 1, : size + 1] / np.sqrt(noise))
         own[:, -1] = np.append(triangle[:size, size + k], misfits[k]) / np.sqrt(noise)
-        prior = Posterior.prior(features, noise, 0.0).triangle
-        own = lapack.dtpqrt(size + 1, min(size + 1, 32), own, prior, overwrite_a=1)[0]
+        own = _merge(own, Posterior.prior(features, noise, 0.0).triangle)
         fits.append(Posterior(features, own, noise, 0.0, False, len(Z), unexplained / noise))
         total += error
     return fits, total
@@ -149,6 +172,13 @@ def cross_validate(
     best = grid[np.argmin(score(grid) + 1e-6 * grid)]
     found = minimize_scalar(score, bounds=(best - 1, best + 1), options={"xatol": 1e-4})
     return float(np.exp(found.x)), float(found.fun)
+
+
+def _merge(triangle: Array, other: Array) -> Array:
+    """R of the QR factorisation of two triangles, one above the other. The first is overwritten."""
+    size = len(triangle)
+    merged: Array = lapack.dtpqrt(size, min(size, 32), triangle, other, overwrite_a=1)[0]
+    return merged
 
 
 def _absorb(triangle: Array, design: Array, targets: Array, gains: Array) -> Array:

@@ -8,16 +8,19 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from motorlearn.agents.models.features import Features, cover, distinct_rows, sample
+from motorlearn.agents.models.held_out import Residuals, by_output
 from motorlearn.agents.models.metric_rules import best_multiple
-from motorlearn.agents.models.network import GAUSSIAN, INVERSE_MULTIQUADRIC, MULTIQUADRIC, Network
+from motorlearn.agents.models.network import GAUSSIAN, INVERSE_MULTIQUADRIC, MULTIQUADRIC
 from motorlearn.agents.models.network_estimator import (
     DEFAULT_CENTRES,
     MOST_CENTRES,
     NetworkEstimator,
 )
+from motorlearn.agents.models.outliers import HeldOut
 from motorlearn.agents.models.posterior import Posterior, smooth
-from motorlearn.agents.models.square import solve_square
-from motorlearn.arrays import Array, Indices
+from motorlearn.agents.models.robust import table
+from motorlearn.agents.models.square import Solution, solve_square
+from motorlearn.arrays import Array, Indices, Mask
 from motorlearn.kernel import one_thread
 from motorlearn.options import check_choice, check_count, check_number
 
@@ -49,6 +52,7 @@ class RBF(NetworkEstimator):
             default it is r² log r for any number of inputs d.
         centers: The most centres, or the centres themselves. By default every distinct row is a
             centre, up to 1,000 of them, or up to 5,000 if ``smoothing`` is 0.
+        robust: Whether outliers are set aside, which needs ``smoothing`` to be left to be chosen.
     """
 
     def __init__(
@@ -60,6 +64,7 @@ class RBF(NetworkEstimator):
         degree: int | None = None,
         order: int | None = None,
         centers: int | ArrayLike | None = None,
+        robust: bool = True,
     ) -> None:
         self.basis = basis
         self.smoothing = smoothing
@@ -67,6 +72,7 @@ class RBF(NetworkEstimator):
         self.degree = degree
         self.order = order
         self.centers = centers
+        self.robust = robust
 
     @property
     def smoothing_(self) -> Array:
@@ -82,15 +88,36 @@ class RBF(NetworkEstimator):
     def equivalent_kernel(self, X: ArrayLike) -> Array:
         """ψ of eq. 2.7 and 2.8: the weight of each fitted row in each prediction.
 
-        The shape is (rows, outputs, fitted rows). Rows of weight 0 are not among those fitted.
+        The shape is (rows, outputs, fitted rows). Rows of weight 0 are not among those fitted, and
+        outliers have a weight of 0.
         """
         Z, data = self._queries(X), self.x_scaling_.apply(self._X)
         weights = self._relative(self._weights)
         with one_thread():
             kernels = [fit.influence(Z, data, weights) for fit in self._posteriors]
-        return self._shaped(np.stack(kernels, axis=1))
+        gaps = self._aside[:, -1].astype(int) - np.arange(len(self._aside))
+        return self._shaped(np.insert(np.stack(kernels, axis=1), gaps, 0.0, axis=2))
 
     def _fit(self, X: Array, Y: Array, weights: Array) -> None:
+        self._fit_table(table(X, Y, weights))
+
+    def _update(self, X: Array, Y: Array, weights: Array) -> None:
+        self._fit_table(self._all_rows(X, Y, weights))
+
+    def _fit_table(self, rows: Array) -> None:
+        self._fit_screened(rows, self._solve)
+        del self._residuals
+
+    def _screens(self) -> bool:
+        return super()._screens() and self.smoothing is None
+
+    def _held_out(self, rows: Array, fitted: Mask) -> HeldOut:
+        if self._residuals and fitted.all():
+            return partial(by_output, self._residuals)
+        return super()._held_out(rows, fitted)
+
+    def _solve(self, X: Array, Y: Array, weights: Array) -> None:
+        self._residuals: list[Residuals] = []  # A square solve gives them almost for nothing.
         Z, targets, weights = self._keep(X, Y, weights)
         basis, degree = self._checked_basis()
         smoothing = None
@@ -110,8 +137,9 @@ class RBF(NetworkEstimator):
             return
         k = 1.0 if self.width is None else 1 / check_number("width", self.width, 1e-6, 1e6)
         if solved := task.solve_square(k):
-            self._install(solved[0])
-            self._deferred = task._replace(smoothing=solved[1]), k
+            self._install(solved.networks)
+            self._deferred = task._replace(smoothing=solved.smoothing), k
+            self._residuals = solved.residuals
             self.__dict__.pop("_posteriors", None)
         else:
             self._adopt(task.fit(k)[0])
@@ -122,9 +150,6 @@ class RBF(NetworkEstimator):
         task, k = self._deferred
         with one_thread():
             return task.fit(k)[0]
-
-    def _update(self, X: Array, Y: Array, weights: Array) -> None:
-        self._fit(*self._joined(X, Y, weights))
 
     def _default_count(self, Z: Array) -> int:
         if self.smoothing != 0:
@@ -173,8 +198,8 @@ class _Task(NamedTuple):
             features = choose(self.centres)
         return smooth(features, Z, self.targets[rows], self.weights[rows], self.smoothing)
 
-    def solve_square(self, k: float) -> tuple[list[Network], Array] | None:
-        """The networks and their λ, if every row can be a centre."""
+    def solve_square(self, k: float) -> Solution | None:
+        """The fit, if every row can be a centre."""
         if self.centres is not None or len(self.Z) > self.most:
             return None
         # Wide bases need few centres, so their features cross-validate sooner.

@@ -4,6 +4,8 @@ Projecting the tail out of the matrix of responses meets the side conditions, an
 definite. Rows that are nearly dependent need the features of ``features.py`` instead.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 from scipy.linalg import blas, eigh, lapack, qr, solve_triangular, svd
 
@@ -13,9 +15,21 @@ from motorlearn.agents.models.features import (
     monomial_factors,
     monomials,
 )
+from motorlearn.agents.models.held_out import Residuals
 from motorlearn.agents.models.network import Network, responses
 from motorlearn.agents.models.posterior import cross_validate
 from motorlearn.arrays import Array
+
+# The coefficients, each output's λ, and any eigenvectors and eigenvalues of its inverse matrix.
+_Solved = tuple[Array, Array, list[tuple[Array, Array]]]
+
+
+class Solution(NamedTuple):
+    """Each output's network and λ, and its ``Residuals`` if λ was cross-validated."""
+
+    networks: list[Network]
+    smoothing: Array
+    residuals: list[Residuals]
 
 
 def solve_square(
@@ -26,8 +40,8 @@ def solve_square(
     targets: Array,
     weights: Array,
     smoothing: float | None,
-) -> tuple[list[Network], Array] | None:
-    """Each output's network and λ, by default cross-validated; None if rounding would decide."""
+) -> Solution | None:
+    """The fit with this λ, or else a cross-validated one; None if rounding would decide."""
     factors, gains = monomial_factors(len(metric), degree), np.sqrt(weights)[:, None]
     powers = monomials(Z, factors)
     _, sizes, axes = svd(powers, full_matrices=False, check_finite=False)
@@ -53,16 +67,21 @@ def solve_square(
         solved = _smoothed(matrix, sides, smoothing, RESOLUTION * size)
     if solved is None:
         return None
-    radial, smoothings = solved
+    radial, smoothings, inverses = solved
     radial -= span @ (span.T @ radial)  # A far query magnifies any breach of the side conditions.
     polynomials = tail @ solve_triangular(triangle, along - moved.T @ radial, check_finite=False)
     pairs = zip((gains * radial).T, polynomials.T, strict=True)
-    return [Network(basis, metric, Z, own, factors, rest) for own, rest in pairs], smoothings
+    networks = [Network(basis, metric, Z, own, factors, rest) for own, rest in pairs]
+    residuals = [
+        Residuals(alpha, 0.0, *inverse, 1 / gains[:, 0])
+        for alpha, inverse in zip(radial.T, inverses, strict=False)
+    ]
+    return Solution(networks, smoothings, residuals)
 
 
 def _smoothed(
     matrix: Array, sides: Array, smoothing: float, least: float
-) -> tuple[Array, Array] | None:
+) -> _Solved | None:
     """The solution with this λ, unless an eigenvalue may be below ``least``."""
     matrix[np.diag_indices_from(matrix)] += smoothing
     factor, failed = lapack.dpotrf(matrix, lower=1, clean=0, overwrite_a=1)
@@ -72,12 +91,12 @@ def _smoothed(
     probe = blas.dtrsv(factor, np.random.default_rng(0).normal(size=len(factor)), lower=1)
     if not least * (probe @ probe) < 1:
         return None
-    return lapack.dpotrs(factor, sides, lower=1)[0], np.full(sides.shape[1], smoothing)
+    return lapack.dpotrs(factor, sides, lower=1)[0], np.full(sides.shape[1], smoothing), []
 
 
 def _cross_validated(
     matrix: Array, sides: Array, free: int, least: float
-) -> tuple[Array, Array] | None:
+) -> _Solved | None:
     """The solution with each output's best λ, unless an eigenvalue is below ``least``."""
     spectrum, directions = eigh(matrix, driver="evd", overwrite_a=True, check_finite=False)
     spectrum, directions = spectrum[:-free], directions[:, :-free]
@@ -87,4 +106,5 @@ def _cross_validated(
     smoothings = np.array(
         [cross_validate(spectrum, own**2, 0.0, len(own), floor, None)[0] for own in parts.T]
     )
-    return directions @ (parts / (spectrum[:, None] + smoothings)), smoothings
+    inverses = [(directions, 1 / (spectrum + smoothing)) for smoothing in smoothings]
+    return directions @ (parts / (spectrum[:, None] + smoothings)), smoothings, inverses

@@ -10,6 +10,7 @@ from scipy.ndimage import uniform_filter
 
 from motorlearn.agents.models.estimator import Estimator
 from motorlearn.agents.models.regressor import Regressor, make_regressor
+from motorlearn.agents.models.robust import RobustEstimator
 from motorlearn.agents.models.scaling import Scaling
 from motorlearn.arrays import Array, Indices
 from motorlearn.options import check_count
@@ -62,10 +63,17 @@ class _Reweighted(OutcomeModel):
 
     def _estimate(self, Z: Array, outcomes: Array, weights: Array) -> None:
         iterations = check_count("iterations", self.iterations, 0, 100)
-        mean = make_regressor(self.regressor).fit(Z, outcomes, weights)
+        mean = self._least_squares().fit(Z, outcomes, weights)
         for _ in range(iterations):
             mean.fit(Z, outcomes, weights / self._variances(Z, outcomes, mean.predict(Z)))
         self._mean = mean
+
+    def _least_squares(self) -> Regressor:
+        """An unfitted regressor that keeps every trial: rare outcomes are part of the mean."""
+        regressor = make_regressor(self.regressor)
+        if isinstance(regressor, RobustEstimator):
+            regressor.robust = False
+        return regressor
 
     def _variances(self, Z: Array, outcomes: Array, expected: Array) -> Array:
         raise NotImplementedError
@@ -136,7 +144,7 @@ class ExpectedReward(_Reweighted):
         sizes = np.abs(outcomes - expected)
         self._typical = float(sizes.mean())
         if self._typical > 0:
-            self._spread = make_regressor(self.regressor).fit(Z, sizes / self._typical)
+            self._spread = self._least_squares().fit(Z, sizes / self._typical)
         return self._relative_noise(Z) ** 2
 
     def _relative_noise(self, Z: Array) -> Array:
