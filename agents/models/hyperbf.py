@@ -7,8 +7,9 @@ from numpy.typing import ArrayLike
 from scipy.spatial.distance import cdist
 
 from motorlearn.agents.models.features import Features, cover
-from motorlearn.agents.models.likelihood import Hyperparameters, maximise_likelihood
+from motorlearn.agents.models.likelihood import Hyperparameters
 from motorlearn.agents.models.metric_rules import Settings, fit_by_rule
+from motorlearn.agents.models.metric_search import maximise_likelihood
 from motorlearn.agents.models.network_estimator import (
     DEFAULT_CENTRES,
     MOST_CENTRES,

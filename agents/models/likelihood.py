@@ -12,14 +12,13 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import blas, lapack
 
-from motorlearn.agents.models.features import distinct_rows, monomial_factors, monomials, sample
+from motorlearn.agents.models.features import monomial_factors, monomials
 from motorlearn.agents.models.network import GAUSSIAN, responses
 from motorlearn.agents.models.newton import Slopes, descend
 from motorlearn.arrays import Array
 
 # The least noise, as a share of the prior variance: below it rounding swamps the likelihood.
 JITTER = 1e-12
-_FIRST_ROWS = 200
 # Where fresh searches start: the change from the prior's log W², and the log of the noise. From
 # wide Gaussians alone, a function that wiggles is taken for noise.
 _STARTS = ((0.0, -4.0), (2.5, -6.0), (5.0, -6.0))
@@ -48,6 +47,7 @@ class Evidence:
         self.sides = np.asfortranarray(np.column_stack([np.ones(len(Z)), target]))
         self.size = size = Z.shape[1]
         self.steps = 0  # taken so far, from all starts
+        self._misfits: dict[bytes, tuple[float, Array, float]] = {}
         self.terms = monomials(Z, monomial_factors(size, degree))[:, 1:]
         self.powers = (self.terms**2).mean(axis=0)
         self.group = np.minimum(np.arange(self.terms.shape[1]), size)
@@ -137,6 +137,13 @@ class Evidence:
         # A thousandth of a nat for each row is a change of 0.1% in the error.
         return descend(self, starts, steps, 0.03 + 5e-4 * len(self.Z))
 
+    def misfit(self, vector: Array) -> tuple[float, Array, float] | None:
+        """The value, the residuals α, and the typical variance of a row given the others."""
+        if vector.tobytes() not in self._misfits and (slopes := self(vector)[1]):
+            slopes()
+            self.steps -= 1
+        return self._misfits.get(vector.tobytes())
+
     def __call__(self, vector: Array) -> tuple[float, Slopes | None]:
         given, rows = self.unpack(vector), len(self.Z)
         radial, terms, factor = self._factorise(given)
@@ -150,15 +157,17 @@ class Evidence:
         offset = vector - self.centre
         distance = np.hypot(offset, self.bend)
         value = 0.5 * ((rows - 1) * np.log(misfit) + np.log(mass)) + np.log(factor.diagonal()).sum()
+        value = float(value + self.slope @ distance + self.tilt @ offset)
 
         def slopes() -> tuple[Array, Array]:
             self.steps += 1
             unit = target / np.sqrt(misfit)
-            gradient, curvature = self._slopes(given, radial, terms, factor, ones, unit)
+            gradient, curvature, alpha, own = self._slopes(given, radial, terms, factor, ones, unit)
+            self._misfits[vector.tobytes()] = value, alpha, 1 / max(float(np.median(own)), 1e-100)
             curvature.flat[:: len(vector) + 1] += self.slope / distance
             return gradient + self.slope * offset / distance + self.tilt, curvature
 
-        return float(value + self.slope @ distance + self.tilt @ offset), slopes
+        return value, slopes
 
     def _factorise(self, given: Hyperparameters) -> tuple[Array, Array, Array | None]:
         """The Gaussians, the scaled monomials, and the covariance's Cholesky factor if any."""
@@ -190,9 +199,10 @@ class Evidence:
         factor: Array,
         ones: Array,
         target: Array,
-    ) -> tuple[Array, Array]:
-        """The gradient and the average information; ``ones`` and ``target`` are whitened units.
+    ) -> tuple[Array, Array, Array, Array]:
+        """The gradient, the average information, α and P's diagonal.
 
+        ``ones`` and ``target`` are whitened units.
         With P the inverse covariance less the constant's part and α = Py, each parameter needs
         only the trace of P·dK and the vector dK·α.
         """
@@ -250,48 +260,4 @@ class Evidence:
         gradient = 0.5 * (traces - (rows - 1) * (alpha @ moves))
         moves = blas.dtrsm(1.0, factor, moves, lower=1)
         moves -= units @ (units.T @ moves)
-        return gradient, 0.5 * (rows - 1) * (moves.T @ moves)
-
-
-def maximise_likelihood(
-    Z: Array,
-    target: Array,
-    weights: Array,
-    *,
-    degree: int = 1,
-    full: bool = False,
-    start: Hyperparameters | None = None,
-    afresh: bool = True,
-    steps: int = 50,
-    most_rows: int = 1000,
-) -> tuple[Hyperparameters, int]:
-    """The most probable hyperparameters for scaled inputs, one scaled output and weights near 1.
-
-    A search ``afresh`` begins on a few rows, where steps are cheap, and goes on to ``most_rows``.
-    If there is a ``start`` as well, the last stage begins from the better of the two. Also
-    returns the number of steps in the last stage.
-    """
-    distinct = distinct_rows(Z, target)
-
-    def evidence(count: int, full: bool) -> Evidence:
-        rows = distinct[sample(len(distinct), count)]
-        return Evidence(Z[rows], target[rows], weights[rows], degree, full)
-
-    counts = [min(len(distinct), most_rows)]
-    last = evidence(counts[0], full)
-    if len(distinct) < 3 or not target.any():
-        return last.unpack(last.centre), 0
-    starts = [] if start is None else [last.pack(start)]
-    if afresh or start is None:
-        while counts[0] > 1.5 * max(_FIRST_ROWS, 10 * Z.shape[1]):
-            counts.insert(0, counts[0] // 2)
-        stage = last if len(counts) == 1 and not full else evidence(counts[0], False)
-        best = stage.unpack(stage.explore(steps))
-        if stage is last and start is None:
-            return best, last.steps
-        for count in counts[0 if full else 1 : -1]:
-            stage = evidence(count, full)
-            best = stage.unpack(stage.refine([stage.pack(best), *stage.starts()[1:]], steps)[0])
-        # More rows may resolve what fewer took for noise, so the narrow starts get another chance.
-        starts += [last.pack(best), *last.starts()[1:]]
-    return last.unpack(last.refine(starts, steps)[0]), last.steps
+        return gradient, 0.5 * (rows - 1) * (moves.T @ moves), alpha, diagonal
