@@ -12,10 +12,11 @@ from numpy.typing import ArrayLike
 from scipy.optimize import Bounds, OptimizeResult
 
 from motorlearn.agents.archive import read_archive, write_archive
+from motorlearn.agents.search.glitches import Review, review
 from motorlearn.agents.search.sequential import Sequential
 from motorlearn.agents.search.strategy import History, Strategy
 from motorlearn.agents.search.trust_region import TrustRegion
-from motorlearn.arrays import Array, Data
+from motorlearn.arrays import Array, Data, Mask
 from motorlearn.files import PathLike
 from motorlearn.kernel import one_thread
 from motorlearn.options import check_choice, check_count, check_number
@@ -66,6 +67,7 @@ class Optimizer:
         self._kinds: list[str] = []
         self._pending: tuple[Array, str] | None = None
         self._varied = False  # whether a repeated point has given another value
+        self._review = Review(np.zeros(0, dtype=bool), None)
 
     @property
     def evaluations(self) -> int:
@@ -83,9 +85,6 @@ class Optimizer:
         point, number = self._check_point(x), _check_value(value)
         if self.evaluations >= MAX_EVALUATIONS:
             raise ValueError(f"A search holds at most {MAX_EVALUATIONS:,} evaluations.")
-        earlier = self._values[(self._xs == point).all(1) & np.isfinite(self._values)]
-        if math.isfinite(number):
-            self._varied |= any(not math.isclose(number, y, rel_tol=1e-12) for y in earlier)
         pending = self._pending
         kind = pending[1] if pending and np.array_equal(pending[0], point) else "given"
         self._xs, self._values, self._kinds, self._pending = (
@@ -94,6 +93,7 @@ class Optimizer:
             [*self._kinds, kind],
             None,
         )
+        self._judge(np.append(self._review.glitches, False))
         if self._free.any():
             self._strategy.observe(self._history())
 
@@ -102,13 +102,16 @@ class Optimizer:
 
         ``x`` is always an evaluated point and ``fun`` the value seen there. With noise, ``x`` is
         the best by fitted value, which is ``estimate``. ``xs``, ``funs`` and ``kinds`` list
-        every evaluation. If none gave a finite value, ``success`` is false and the best is NaN.
+        every evaluation, and ``glitches`` marks those that a repeat has proved wild. If none gave a
+        finite value, ``success`` is false and the best is NaN.
         """
-        history = self._history()
-        success = bool(np.isfinite(self._values).any())
+        glitches, doubtful = self._review
+        unproved = (np.arange(self.evaluations) == doubtful) & glitches.any()
+        history = self._history(glitches | unproved)
+        success = bool(np.isfinite(history.values).any())
         x, value, estimate = np.full(len(self.bounds), math.nan), math.nan, math.nan
         if success:
-            best = int(np.where(np.isfinite(self._values), self._values, math.inf).argmin())
+            best = int(np.where(np.isfinite(history.values), self._values, math.inf).argmin())
             estimate = float(self._values[best])
             if history.noisy and self._free.any():
                 with one_thread():
@@ -129,6 +132,7 @@ class Optimizer:
             xs=self._xs.copy(),
             funs=self._values.copy(),
             kinds=np.array(self._kinds, dtype=str),
+            glitches=self._review.glitches.copy(),
         )
         if isinstance(self._strategy, Sequential):
             result.prediction_errors = np.array(self._strategy.errors)
@@ -143,6 +147,7 @@ class Optimizer:
             "kinds": self._kinds,
             "pending": self._pending,
             "varied": self._varied,
+            "glitches": self._review.glitches,
             "rng": self._rng,
             "strategy": self._strategy.to_data(),
         }
@@ -156,15 +161,39 @@ class Optimizer:
         self._xs, self._values, self._kinds = state["xs"], state["values"], state["kinds"]
         self._pending, self._varied, self._rng = state["pending"], state["varied"], state["rng"]
         self._strategy = METHODS[self.method](**state["strategy"])
+        self._review = self._reviewed(state.get("glitches", np.zeros(self.evaluations, dtype=bool)))
         return self
 
     def _settings(self) -> Data:
         bounds = self.bounds.tolist()
         return {"bounds": bounds, "method": self.method, "noisy": self.noisy, "seed": self.seed}
 
-    def _history(self) -> History:
+    def _reviewed(self, glitches: Mask) -> Review:
+        if self.noisy is False or self.method != "trust-region" or not self._free.any():
+            return Review(glitches, None)
+        return review(*self._history(glitches)[:2], glitches)
+
+    def _judge(self, glitches: Mask) -> None:
+        """Look for glitches and noise, now that there is one more value."""
+        self._review = self._reviewed(glitches)
+        sound = np.flatnonzero(np.isfinite(self._values) & ~self._review.glitches)
+        if (self._review.glitches != glitches).any():  # They may have passed for noise.
+            self._varied, rows = False, sound
+        else:
+            rows = sound[-1:]
+        for row in rows:
+            repeats = self._values[sound][(self._xs[sound] == self._xs[row]).all(1)]
+            self._varied |= any(not math.isclose(y, repeats[0], rel_tol=1e-12) for y in repeats)
+
+    def _has_reached(self, goal: float) -> bool:
+        reached = np.isfinite(self._values) & ~self._review.glitches & (self._values <= goal)
+        doubtful = self._review.doubtful
+        return bool(reached.any()) and (doubtful is None or not reached[doubtful])
+
+    def _history(self, glitches: Mask | None = None) -> History:
         low, high = self.bounds[self._free].T
-        values = np.where(np.isfinite(self._values), self._values.clip(-HUGE, HUGE), math.inf)
+        sound = np.isfinite(self._values) & ~(self._review.glitches if glitches is None else glitches)
+        values = np.where(sound, self._values.clip(-HUGE, HUGE), math.inf)
         noisy = (self._varied or None) if self.noisy is None else self.noisy
         return History((self._xs[:, self._free] - low) / (high - low), values, noisy)
 
@@ -172,6 +201,8 @@ class Optimizer:
         x = self.bounds[:, 0].copy()
         if not self._free.any():
             return x, "repeat" if self.evaluations else "explore"
+        if self._review.doubtful is not None:
+            return self._xs[self._review.doubtful].copy(), "repeat"
         history = self._history()
         with one_thread():
             point, kind = self._strategy.suggest(history, self._rng)
@@ -230,7 +261,7 @@ def minimize(
     if checkpoint is not None:
         optimizer = _resume(optimizer, checkpoint)
     try:
-        while optimizer.evaluations < budget and not _reached(optimizer._values, goal):
+        while optimizer.evaluations < budget and not optimizer._has_reached(goal):
             x = optimizer.ask() if first is None or optimizer.evaluations else first
             optimizer.tell(x, function(x.copy()))
             if checkpoint is not None:
@@ -239,10 +270,6 @@ def minimize(
         _rescue(optimizer, checkpoint, error)
         raise
     return optimizer.result()
-
-
-def _reached(values: Array, goal: float) -> bool:
-    return bool((values[np.isfinite(values)] <= goal).any())
 
 
 def _resume(fresh: Optimizer, path: PathLike) -> Optimizer:
