@@ -198,6 +198,9 @@ class LocalRegression(RobustEstimator):
         places[:, self._columns] = Z[:, self._columns] * np.sqrt(self._model.metric)
         return places
 
+    def _noise_at(self, weights: Array) -> Array:
+        return self.noise_ / np.sqrt(self._precisions(weights))[:, None]
+
     def _rough_errors(self, rows: Array) -> Array:
         return rough_errors(self._records(rows), self._model.metric)
 

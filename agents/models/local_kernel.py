@@ -167,7 +167,12 @@ def query(
         u, places = np.empty(sought), np.empty(sought, np.int64)
         found = search(tree, metric, z, d + m + 1, skip, u, places)
         tie = u[0] * _TIE + _TOUCHING
-        if found < sought or u[-1] > tie or tie > _REMOTE or (tuning.size and sought > _TUNING_TIES):
+        if (
+            found < sought
+            or u[-1] > tie
+            or tie > _REMOTE
+            or (tuning.size and sought > _TUNING_TIES)
+        ):
             break
         sought *= 4
     if sought > k + 1:

@@ -57,7 +57,7 @@ class NetworkEstimator(RobustEstimator):
         return self._shaped(metrics * self.x_scaling_.gain, axis=0)
 
     @property
-    def noise_(self) -> Array:  # type: ignore[override]
+    def noise_(self) -> Array:
         """The standard deviation of the noise in a row of weight 1, (outputs,)."""
         variances = [
             fit.scale() * (fit.noise + fit.jitter) * self._unit_weight for fit in self._posteriors
@@ -99,6 +99,9 @@ class NetworkEstimator(RobustEstimator):
         metrics = [each.metric / (np.linalg.norm(each.metric) or 1.0) for each in self._networks]
         places: Array = Z @ np.linalg.qr(np.vstack(metrics)).R.T  # The outputs' distances, summed
         return places
+
+    def _noise_at(self, weights: Array) -> Array:
+        return self.noise_ / np.sqrt(weights)[:, None]
 
     def _rough_errors(self, rows: Array) -> Array:
         X, Y, weights = self._split(rows)

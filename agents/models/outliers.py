@@ -88,7 +88,9 @@ def find_outliers(
     for _ in range(_PASSES):
         rivals = np.where(out[around], 0.0, worst[around]).max(axis=1)
         chosen = ~fitted
-        chosen[suspects] |= (worst[suspects] > limit) & (out[suspects] | (worst[suspects] >= rivals))
+        chosen[suspects] |= (worst[suspects] > limit) & (
+            out[suspects] | (worst[suspects] >= rivals)
+        )
         if (chosen == out).all():
             break
         out = chosen
@@ -104,7 +106,8 @@ def find_outliers(
     exact = np.median(misses[typical], axis=0) < _EXACT * floor
     allowed = np.where(exact[output] & _in_line(near.points[around]), _IN_GAP, _SLIGHT)
     kept = miss < spans * np.where(theirs.max(axis=1) > _DISTURBED, 1.0, allowed)
-    kept |= _accompanied(worst[rows], theirs, miss < _GROSS * spans, count)
+    rough = (miss < _GROSS * spans) & (np.median(theirs, axis=1) > _ROUGH * max(FAR / limit, 1))
+    kept |= _accompanied(worst[rows], theirs, rough, count)
     kept |= _bunched(near.points, rows, worst[rows])
     rows = rows[~kept]
     found[rows] = np.linalg.norm(worst[rows]) > np.sqrt(_HARMLESS * count) or not fitted.all()
@@ -159,7 +162,8 @@ def _least_deviation(Y: Array) -> Array:
     sizes = np.sort(np.abs(Y - np.median(Y, axis=0)), axis=0)
     others = np.count_nonzero(sizes, axis=0)
     large = sizes[len(Y) - 1 - others // 10, np.arange(Y.shape[1])]
-    return np.where(2 * others < len(Y), large, _NEGLIGIBLE * sizes[len(Y) // 2]) + 1e-200
+    least: Array = np.where(2 * others < len(Y), large, _NEGLIGIBLE * sizes[len(Y) // 2])
+    return least + 1e-200
 
 
 def _spans(values: Array, theirs: Array) -> Array:
@@ -170,16 +174,17 @@ def _spans(values: Array, theirs: Array) -> Array:
     return spans
 
 
-def _accompanied(scores: Array, theirs: Array, plausible: Mask, count: int) -> Mask:
+def _accompanied(scores: Array, theirs: Array, rough: Mask, count: int) -> Mask:
     """Which far rows have support in ``theirs``, their neighbours' scores, nearest first."""
-    # Where most neighbours are missed too, the function is rough or the noise is greater. Misfit
-    # there spans orders of magnitude, as it does near a pole, hence the square.
-    usual = np.median(theirs, axis=1)
-    rough = plausible & (usual > _ROUGH) & (scores <= FAR * usual**2)
+    # At the ``rough`` rows most neighbours are missed too. Misfit in such a place spans orders of
+    # magnitude, as it does near a pole, hence the square.
+    rough = rough & (scores <= FAR * np.median(theirs, axis=1) ** 2)
     peers = (theirs > np.maximum(_PEER * scores, FAR / 2)[:, None]).cumsum(axis=1)
     # Outliers also meet by chance, at a rate that those with no peers reveal.
     strays = 1 + np.count_nonzero(~rough & (peers[:, -1] == 0))
-    chance = bdtrc(peers - 1, np.arange(1, theirs.shape[1] + 1), strays / count).min(axis=1)
+    chance = bdtrc(peers - 1, np.arange(1, theirs.shape[1] + 1), strays / count)
+    # A metric that was learned with two outliers tends to bring them together.
+    chance = np.where(peers == 1, 5 * chance, chance).min(axis=1)
     supported: Mask = rough | (strays * chance < _CHANCE)
     return supported
 
@@ -200,7 +205,9 @@ def _bunched(points: Array, rows: Indices, scores: Array) -> Mask:
     sizes = {size for size in (count, 3 * count // 4, count // 2) if size >= 3}
     for column in points.T if sizes else ():
         every, order = np.sort(column), np.argsort(column[rows])
-        low, high = (np.searchsorted(every, column[rows][order], side) for side in ("left", "right"))
+        low, high = (
+            np.searchsorted(every, column[rows][order], side) for side in ("left", "right")
+        )
         for size in sizes:
             shares = (high[size - 1 :] - low[: count - size + 1]) / len(every)
             first = int(shares.argmin())

@@ -112,7 +112,7 @@ class RBF(NetworkEstimator):
         return super()._screens() and self.smoothing is None
 
     def _held_out(self, rows: Array, fitted: Mask) -> HeldOut:
-        if self._residuals and fitted.all():
+        if self._residuals and fitted.all() and len(rows) == len(self._X):
             return partial(by_output, self._residuals)
         return super()._held_out(rows, fitted)
 

@@ -28,7 +28,6 @@ class RobustEstimator(Estimator):
     _is_sharp: ClassVar[bool] = False  # whether it can judge a few rows without a second opinion
 
     robust: bool
-    noise_: Array
     _aside: Array  # the table of the outliers
 
     @property
@@ -39,6 +38,10 @@ class RobustEstimator(Estimator):
 
     def _places(self, Z: Array) -> Array:
         """Scaled inputs, under the metric that says which rows are neighbours."""
+        raise NotImplementedError
+
+    def _noise_at(self, weights: Array) -> Array:
+        """The standard deviation of the noise in rows of these weights, (rows, outputs)."""
         raise NotImplementedError
 
     def _rough_errors(self, rows: Array) -> Array:
@@ -60,7 +63,8 @@ class RobustEstimator(Estimator):
     def _fit_inliers(self, rows: Array, fit: Callable[[Array], None]) -> None:
         """Leave the state that ``fit`` gives on the table without its outliers."""
         screens = self._screens() and len(rows) >= LEAST_ROWS
-        before, states = dict(vars(self)), {}
+        before = dict(vars(self))
+        states: dict[bytes, Data] = {}  # the attributes after each fit, by the rows left out
 
         def fit_without(out: Mask) -> bool:
             """Whether this is a new choice of rows."""
@@ -76,7 +80,7 @@ class RobustEstimator(Estimator):
             return
         # Outliers can bend the first fit enough to hide, above all among few rows. So mere suspects
         # are left out, and have to be confirmed by the fit without them.
-        suspicious = float(np.clip(np.sqrt(len(rows)) / 2 - 0.5, FAR / 2, FAR))
+        suspicious = float(np.clip(np.sqrt(len(rows)) / 2 - 0.5, 2.5, FAR))
         out = self._outliers(rows, ~out, suspicious) | self._extremes(rows)
         if not fit_without(out):
             return
@@ -106,9 +110,9 @@ class RobustEstimator(Estimator):
         if not self._screens():
             return new
         X, Y, weights = self._split(new)
-        Z, noise = self.x_scaling_.apply(X), self.noise_ * self.y_scaling_.gain
-        deviations = np.hypot(self._uncertainty(Z), noise / np.sqrt(weights)[:, None])
-        if (np.abs(self.y_scaling_.apply(Y) - self._predict(Z)) <= FAR * deviations).all():
+        Z, noise = self.x_scaling_.apply(X), self._noise_at(weights) * self.y_scaling_.gain
+        least = np.abs(self.y_scaling_.apply(Y) - self._predict(Z)) / FAR
+        if (least <= noise).all() or (least <= np.hypot(noise, self._uncertainty(Z))).all():
             return new
         old, waiting = held(), np.vstack([self._aside, new])
         if (count := len(old) + len(waiting)) < LEAST_ROWS:

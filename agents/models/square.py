@@ -79,9 +79,7 @@ def solve_square(
     return Solution(networks, smoothings, residuals)
 
 
-def _smoothed(
-    matrix: Array, sides: Array, smoothing: float, least: float
-) -> _Solved | None:
+def _smoothed(matrix: Array, sides: Array, smoothing: float, least: float) -> _Solved | None:
     """The solution with this λ, unless an eigenvalue may be below ``least``."""
     matrix[np.diag_indices_from(matrix)] += smoothing
     factor, failed = lapack.dpotrf(matrix, lower=1, clean=0, overwrite_a=1)
@@ -94,9 +92,7 @@ def _smoothed(
     return lapack.dpotrs(factor, sides, lower=1)[0], np.full(sides.shape[1], smoothing), []
 
 
-def _cross_validated(
-    matrix: Array, sides: Array, free: int, least: float
-) -> _Solved | None:
+def _cross_validated(matrix: Array, sides: Array, free: int, least: float) -> _Solved | None:
     """The solution with each output's best λ, unless an eigenvalue is below ``least``."""
     spectrum, directions = eigh(matrix, driver="evd", overwrite_a=True, check_finite=False)
     spectrum, directions = spectrum[:-free], directions[:, :-free]

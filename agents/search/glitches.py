@@ -12,7 +12,10 @@ from scipy.spatial.distance import cdist
 from motorlearn.arrays import Array, Mask
 
 _STEEP = 20.0  # times what the other points' values suggest
-_GAP, _MOST_WILD = 10.0, 0.45  # Up to this share of them are disregarded, if they stand so far apart.
+_GAP, _MOST_WILD = (
+    10.0,
+    0.45,
+)  # Up to this share of them are disregarded, if they stand so far apart.
 _RECENT, _RECENT_IF_GLITCHY = 24, 100  # evaluations that are judged
 _FALSE_ALARMS = 2  # among those, after which suspects are believed until a glitch is proved
 _TRIES = 4  # at one point, once the function is known to have glitches
@@ -42,7 +45,7 @@ def review(points: Array, values: Array, known: Mask) -> Review:
         again = values[rows[twins[k]]]
         # The level may itself come from glitches, so the median of all values must agree.
         nearer = np.abs(again - middle) < abs(values[recent[k]] - middle)
-        calmer = again[(np.abs(again - levels[k]) < rises[k] / 4) & (nearer | ~steep[k])]
+        calmer = again[(np.abs(again - levels[k]) < rises[k] / 4) & nearer]
         if len(calmer) if steep[k] else len(set(calmer)) < len(calmer):
             glitches[recent[k]] = True
         elif len(again) < (3 if not steep[k] else _TRIES if glitchy else 2):

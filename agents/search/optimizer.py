@@ -192,7 +192,9 @@ class Optimizer:
 
     def _history(self, glitches: Mask | None = None) -> History:
         low, high = self.bounds[self._free].T
-        sound = np.isfinite(self._values) & ~(self._review.glitches if glitches is None else glitches)
+        sound = np.isfinite(self._values) & ~(
+            self._review.glitches if glitches is None else glitches
+        )
         values = np.where(sound, self._values.clip(-HUGE, HUGE), math.inf)
         noisy = (self._varied or None) if self.noisy is None else self.noisy
         return History((self._xs[:, self._free] - low) / (high - low), values, noisy)

@@ -135,13 +135,35 @@ def test_the_gaps_between_tight_clusters_do_not_hide_what_is_in_them(rng, count)
     assert np.std(model.predict(X[300:]) - y[300:]) < 0.02 * y.std()
 
 
-def test_a_few_outliers_are_taken_for_noise():
+def test_a_few_outliers_are_taken_for_noise_unless_they_are_set_aside():
     for seed in range(8):
         rng = np.random.default_rng(seed)
         X, Q = rng.uniform(-1, 1, (150, 3)), rng.uniform(-1, 1, (200, 3))
-        model = HyperBF().fit(X, wave(X) + 0.05 * rng.normal(size=150) + 6 * (np.arange(150) < 2))
+        y = wave(X) + 0.05 * rng.normal(size=150) + 6 * (np.arange(150) < 2)
+        assert HyperBF().fit(X, y).noise_ == pytest.approx(0.05, rel=0.3)
+        model = HyperBF(robust=False).fit(X, y)
         assert model.noise_ > 0.5
         assert np.std(model.predict(Q) - wave(Q)) < 0.5 * wave(Q).std()
+
+
+def modulated(X):
+    return 2.4 * X[0] * np.sin(3.5 * X[1]) + 0.8 * X[2] * X[3] * np.cos(3.5 * X[1])
+
+
+@pytest.mark.parametrize(
+    ("function", "rows", "inputs", "seeds", "most"),
+    [
+        (modulated, 1000, 32, 3, 0.046),
+        (lambda X: 2 * np.sin(3 * X[0]) + 1.5 * X[1] * X[2] * X[3], 400, 16, 5, 0.055),
+        (lambda X: np.sin(4 * X[5]) * np.sin(4 * X[9]), 400, 16, 5, 0.055),
+    ],
+    ids=["modulated pair", "triple", "pair of waves"],
+)
+def test_inputs_that_matter_only_together_are_found(function, rows, inputs, seeds, most):
+    for rng in map(np.random.default_rng, range(seeds)):
+        X, Q = rng.uniform(-1, 1, (2, rows, inputs))
+        model = HyperBF().fit(X, function(X.T) + 0.2 * rng.normal(size=rows))
+        assert np.mean((model.predict(Q) - function(Q.T)) ** 2) + 0.2**2 < most
 
 
 def test_large_batches_take_one_product_for_their_uncertainty(rng):

@@ -141,6 +141,27 @@ def test_ties_few_rows_and_far_queries_give_finite_answers(degree):
             assert np.all((answers[:2] > 4.9) & (answers[:2] < 6.1)) and np.all(answers != 0)
 
 
+@pytest.mark.parametrize("degree", [0, 1, 2])
+@pytest.mark.parametrize("order", [1, -1])
+def test_tied_rows_all_answer(degree, order):
+    y = np.arange(10.0)[::order]
+    model = LocalRegression(degree, neighbours=2)
+    assert model.fit(np.ones((10, 1)), y).predict([[1.0]]) == pytest.approx(4.5)
+    X = np.repeat([[0.0], [1.0], [2.0]], 10, axis=0)
+    assert model.fit(X, np.tile(y, 3)).predict([[0], [0.5], [1.2]]) == pytest.approx(4.5)
+
+
+@settings(derandomize=True, deadline=None, max_examples=25)
+@given(st.integers(1, 3), st.integers(2, 700), st.integers(1, 5), st.integers(0, 99))
+def test_the_nearest_neighbour_on_a_grid_is_the_mean_of_all_that_tie(inputs, rows, halves, seed):
+    rng = np.random.default_rng(seed)
+    X, y = rng.integers(0, 3, (rows, inputs)), rng.random(rows)
+    query = rng.integers(0, halves, inputs) / 2
+    distances = ((X - query) ** 2).sum(axis=1)
+    model = LocalRegression(0, neighbours=1, metric=np.ones(inputs)).fit(X, y)
+    assert model.predict([query]) == pytest.approx(y[distances == distances.min()].mean())
+
+
 @settings(derandomize=True, deadline=None, max_examples=25)
 @given(
     st.integers(1, 4), st.integers(1, 120), st.integers(0, 300), st.booleans(), st.integers(0, 9)
