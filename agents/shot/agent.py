@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
 from motorlearn.agents.models.scaling import Scaling
 from motorlearn.agents.search.box import even_points, maximise, with_contexts
@@ -16,7 +17,7 @@ from motorlearn.agents.search.outcome import (
     WeightedSuccess,
 )
 from motorlearn.agents.search.outcome_logistic import LogisticHyperBF
-from motorlearn.agents.shot.aim import AimModel, Shots
+from motorlearn.agents.shot.aim import AimModel, Shots, inwardness
 from motorlearn.agents.shot.base import BoxAgent
 from motorlearn.agents.stepwise import Transition
 from motorlearn.agents.world import Env, World
@@ -29,6 +30,9 @@ _RIVAL_FROM = 30  # shots, after which the outcome model's forecasts compete wit
 _SCOUTING_FROM = 100  # and after which it chooses one shot in ten
 _LEAD = 5.0  # the log Bayes factor at which it takes over
 _THESIS_OPENING = 100
+# For this many shots after the first hit, every second one surveys the ridge while hits are scarce.
+_SURVEYING, _SCARCE, _LATELY = 150, 7, 24  # Scarce is at most 7 in the last 24.
+_CROWDING = 0.1  # the distance within which earlier shots have tried a point
 # The first distances soon leave few particles, about an anchor that may be poor. So the aiming
 # model starts afresh, about the best shot yet, at these multiples of the opening's length.
 _FRESH_STARTS = 1.5 ** np.arange(1, 6)
@@ -105,6 +109,8 @@ class ShotAgent(BoxAgent):
             return self._to_action(self._scheduled(observation))
         scouting = self._count >= _SCOUTING_FROM and self._count % 10 == 0
         if self._aim is not None and not (self._model and (scouting or self._evidence > _LEAD)):
+            if self._is_surveying():
+                return self._to_action(self._survey(self._aim, observation))
             rows = with_contexts(self._candidates()[None], observation[None])
             rows[::2, : self.size] = self._aim.onto_ridges(rows[::2], self.rng)
             return self._to_action(rows[self._aim.information(rows).argmax(), : self.size])
@@ -120,7 +126,28 @@ class ShotAgent(BoxAgent):
     def _opening(self) -> Array:
         """Shots that never bunch, however long the run of misses. The first favour the interior."""
         point = even_points(self._count, self.size, self._shift)
-        return 2 * np.sin(np.arcsin(point) / 3) if self._count < 100 else point
+        return _drawn_in(point) if self._count < 100 else point
+
+    def _is_surveying(self) -> bool:
+        hits = self._table[: self._count, -1]
+        due = self._binary and self._count % 2 and self._count - hits.argmax() < _SURVEYING
+        return bool(due and hits[-_LATELY:].sum() <= _SCARCE)
+
+    def _survey(self, aim: AimModel, context: Array) -> Array:
+        """A point on a stretch of the ridge that has hardly been tried.
+
+        The first hit is as likely on a low, broad stretch as on the best one. Its few hits cannot
+        show that the ridge is higher elsewhere, so the most informative shots would stay there.
+        """
+        points = _drawn_in(even_points(16 * self._count + np.arange(32.0), self.size, self._shift))
+        rows = with_contexts(points[None], context[None])
+        rows[:, : self.size] = points = aim.onto_ridges(rows, self.rng)
+        gaps = cdist(points, self._table[: self._count, : self.size], "sqeuclidean")
+        tried = np.exp(-gaps / (2 * _CROWDING**2)).sum(axis=1)
+        point: Array = points[
+            (inwardness(points) * aim.predict(rows) ** 0.5 / (1 + tried)).argmax()
+        ]
+        return point
 
     def _scheduled(self, context: Array) -> Array:
         since = self._count - _THESIS_OPENING
@@ -257,3 +284,9 @@ class ShotAgent(BoxAgent):
         self._aim = data["aim"] and AimModel(**data["aim"], contexts=Scaling(**data["contexts"]))
         self._model = data["model"] and self._new_model().from_data(data["model"])
         self._fitted = data["fitted"]
+
+
+def _drawn_in(points: Array) -> Array:
+    """Even points in the box, moved so that they favour its interior."""
+    inner: Array = 2 * np.sin(np.arcsin(points) / 3)
+    return inner

@@ -33,6 +33,9 @@ _OFFSET, _MEASURED_OFFSET, _SLOPE, _CURVATURE, _CROSS, _FREEDOM = 1.5, 4.0, 15.0
 # Log-normal medians: of the noise on an action, of other noise, and of misfit as a share of f.
 _NOISE, _FLOOR, _MISFIT, _LOG_SPREAD = 0.04, 0.3, 0.07, 0.7
 _MEASURED_NOISE, _MEASURED_MISFIT = 0.07, 0.12  # Distances also bring in far, ill-fitting shots.
+# Without distances the anchor is one hit, which noise may have carried far from the ridge. So the
+# offset's prior is this many of its units wide, and the median noise this many times its unit.
+_FLUKE, _NOISIER = 3.3, 1.5
 _INWARD = 2.0  # the power of the first shots' preference for the interior
 _SLIP = 1e-3  # the chance of an outcome that the model cannot explain
 
@@ -81,7 +84,10 @@ class AimModel:
         particles = rng.normal(size=(PARTICLES, terms + actions + 2 + (size + 1) * bool(unit)))
         particles[:, 1:terms] /= np.sqrt(rng.chisquare(_FREEDOM, (PARTICLES, 1)) / _FREEDOM)
         zeros = np.zeros(PARTICLES)
-        return cls(actions, contexts, anchor, unit, particles, zeros, zeros.copy())
+        self = cls(actions, contexts, anchor, unit, particles, zeros, zeros.copy())
+        means, spreads = self._prior_moments()
+        self.particles = means + spreads * particles
+        return self
 
     def suits(self, inputs: Array) -> bool:
         """Whether the contexts of these rows are within the scale that the prior took."""
@@ -122,9 +128,8 @@ class AimModel:
         error, sharpness = self._errors(particles, self._basis(inputs))
         chances = _within_window(error, sharpness)
         mean = chances.mean(axis=0)
-        # Limits are usually set around the useful actions, so early shots look inwards first.
-        inward = (1 - 0.9 * inputs[:, : self.actions].clip(-1, 1) ** 2).prod(axis=1)
-        worth = chances * (inward ** (_INWARD * max(1 - self.seen / 150, 0))).astype(np.float32)
+        inward = inwardness(inputs[:, : self.actions], max(1 - self.seen / 150, 0))
+        worth = chances * inward.astype(np.float32)
         gains = np.maximum(worth - worth[:, [worth.mean(axis=0).argmax()]], 0)
         gains = gains[:, np.argsort(-(gains**2).sum(axis=0))[:32]]
         if self.unit is None:
@@ -198,8 +203,17 @@ class AimModel:
     def _terms(self) -> int:
         return (len(self.anchor) + 1) * (len(self.anchor) + 2) // 2
 
+    def _prior_moments(self) -> tuple[Array, Array]:
+        """The prior's centre and spread for each entry of a particle."""
+        means, spreads = np.zeros(self.particles.shape[1]), np.ones(self.particles.shape[1])
+        if self.unit is None:
+            spreads[0] = _FLUKE
+            means[self._terms + 1 :][: self.actions] = np.log(_NOISIER) / _LOG_SPREAD
+        return means, spreads
+
     def _log_prior(self, particles: Array) -> Array:
-        squares, terms = particles**2, self._terms
+        means, spreads = self._prior_moments()
+        squares, terms = ((particles - means) / spreads) ** 2, self._terms
         shape = (_FREEDOM + terms - 1) * np.log1p(squares[:, 1:terms].sum(axis=1) / _FREEDOM)
         density: Array = -0.5 * (squares[:, 0] + shape + squares[:, terms:].sum(axis=1))
         return density
@@ -255,6 +269,12 @@ class AimModel:
             chances += (shots.hits - 1 + _SLIP).astype(np.float32)
             total += np.log(np.abs(chances) * density + 1e-30).sum(axis=1)
         return total
+
+
+def inwardness(actions: Array, strength: float = 1.0) -> Array:
+    """A preference for the box's interior, since limits are usually set around the useful actions."""
+    inward: Array = (1 - 0.9 * actions.clip(-1, 1) ** 2).prod(axis=1) ** (_INWARD * strength)
+    return inward
 
 
 def _scaled(inputs: Array, actions: int, contexts: Scaling) -> Array:

@@ -43,6 +43,12 @@ def test_basketball_is_learned(options, shots, seeds):
     assert np.median(chances) > 0.4
 
 
+def test_a_first_hit_on_a_poor_stretch_of_the_ridge_does_not_hold_the_search():
+    """These seeds first hit where no shot scores a tenth of the time. The best scores 0.53."""
+    chances = [hit_chance(basketball("hyperbf", seed, 200, distance=6)) for seed in (6, 7, 8)]
+    assert np.median(chances) > 0.35
+
+
 def test_a_long_run_of_misses_does_not_stall_the_search():
     corner = Target(lambda action, rng: np.abs(action - [9.7, 2.3]).max() < 0.25, binary=True)
     agent = motorlearn.make_agent("hyperbf", corner, seed=0)
