@@ -199,7 +199,7 @@ class LocalRegression(RobustEstimator):
         return places
 
     def _noise_at(self, weights: Array) -> Array:
-        return self.noise_ / np.sqrt(self._precisions(weights))[:, None]
+        return self.noise_ * self._unit**0.5 / np.sqrt(weights)[:, None]
 
     def _rough_errors(self, rows: Array) -> Array:
         return rough_errors(self._records(rows), self._model.metric)

@@ -56,7 +56,8 @@ def maximise_likelihood(
             best = _reconsidered(stage, optimum[0], steps)
         # More rows may resolve what fewer took for noise, so the narrow starts get another chance.
         starts += [last.pack(best), *last.starts()[1:]]
-    return _reconsidered(last, last.refine(starts, steps)[0], steps), last.steps
+    vector = last.refine(starts, steps)[0]
+    return _reconsidered(last, vector, steps) if afresh else last.unpack(vector), last.steps
 
 
 def _reconsidered(evidence: Evidence, vector: Array, steps: int) -> Hyperparameters:

@@ -109,6 +109,9 @@ def find_outliers(
     rough = (miss < _GROSS * spans) & (np.median(theirs, axis=1) > _ROUGH * max(FAR / limit, 1))
     kept |= _accompanied(worst[rows], theirs, rough, count)
     kept |= _bunched(near.points, rows, worst[rows])
+    # A fit that is bent far enough to lower an outlier's score can also invent its support.
+    if limit < FAR and fitted.all() and len(rows) and worst.max() < 2.5 * FAR:
+        kept[miss.argmax()] &= miss.max() < spans[miss.argmax()]
     rows = rows[~kept]
     found[rows] = np.linalg.norm(worst[rows]) > np.sqrt(_HARMLESS * count) or not fitted.all()
     return found
@@ -185,7 +188,8 @@ def _accompanied(scores: Array, theirs: Array, rough: Mask, count: int) -> Mask:
     chance = bdtrc(peers - 1, np.arange(1, theirs.shape[1] + 1), strays / count)
     # A metric that was learned with two outliers tends to bring them together.
     chance = np.where(peers == 1, 5 * chance, chance).min(axis=1)
-    supported: Mask = rough | (strays * chance < _CHANCE)
+    # The more of those there are, the more chances they have, and the likelier a bunch is theirs.
+    supported: Mask = rough | (strays**2 * chance < _CHANCE)
     return supported
 
 

@@ -82,11 +82,10 @@ class RobustEstimator(Estimator):
         # are left out, and have to be confirmed by the fit without them.
         suspicious = float(np.clip(np.sqrt(len(rows)) / 2 - 0.5, 2.5, FAR))
         out = self._outliers(rows, ~out, suspicious) | self._extremes(rows)
-        if not fit_without(out):
+        if out.any() and len(rows) <= _FEW_ROWS and not self._is_sharp:
+            fit_without(self._second_opinion(rows))
             return
-        if len(rows) <= _FEW_ROWS and not self._is_sharp:
-            doubtful = self._outliers(rows, ~out, FAR / 2).any()
-            fit_without(self._second_opinion(rows) if doubtful else out & False)
+        if not fit_without(out):
             return
         for attempt in range(_ROUNDS):
             found = self._outliers(rows, ~out, _confirming(len(rows)))

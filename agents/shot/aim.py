@@ -272,7 +272,7 @@ class AimModel:
 
 
 def inwardness(actions: Array, strength: float = 1.0) -> Array:
-    """A preference for the box's interior, since limits are usually set around the useful actions."""
+    """A preference for the interior, since limits are usually set around the useful actions."""
     inward: Array = (1 - 0.9 * actions.clip(-1, 1) ** 2).prod(axis=1) ** (_INWARD * strength)
     return inward
 
