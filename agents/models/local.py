@@ -1,6 +1,7 @@
 """Local regression: remember the rows, and fit a polynomial to each query's neighbours."""
 
 import dataclasses
+import math
 from functools import partial
 from typing import Self
 
@@ -199,7 +200,7 @@ class LocalRegression(RobustEstimator):
         return places
 
     def _noise_at(self, weights: Array) -> Array:
-        return self.noise_ * self._unit**0.5 / np.sqrt(weights)[:, None]
+        return self.noise_ * math.sqrt(self._unit) / np.sqrt(weights)[:, None]
 
     def _rough_errors(self, rows: Array) -> Array:
         return rough_errors(self._records(rows), self._model.metric)
