@@ -25,6 +25,8 @@ LEFT, RIGHT, AXIS, CUT, BOX = range(5)  # A leaf's node has LEFT = 0, and its ro
 INPUTS, OUTPUTS, DEGREE, TERMS, NEIGHBOURS, NOISE, METRIC = range(7)
 
 _TIE = 1 + 1e-9  # Widens the window, so that neighbours tied at its edge share the weight.
+_TOUCHING, _REMOTE = 1e-24, 1e12  # Squared distances beyond which rounding makes or breaks ties
+_TUNING_TIES = 512  # Tuning makes thousands of queries, so it takes about this many tied rows.
 _JITTER = 1e-13
 
 
@@ -91,7 +93,8 @@ def search(
         for j in range(d):
             column, weight, centre = tree[leaf + j * LEAF : leaf + (j + 1) * LEAF], metric[j], z[j]
             for i in range(LEAF):
-                lanes[i] += weight * (column[i] - centre) ** 2
+                offset = column[i] - centre
+                lanes[i] += weight * (offset * offset)
         for i in range(LEAF):
             u = lanes[i]
             if not u <= worst:
@@ -158,14 +161,31 @@ def query(
     metric, prior = model[METRIC : METRIC + d], model[METRIC + d : METRIC + d + p]
     factors, trend = model[METRIC + d + p :], model[METRIC + d + p + 2 * squares :]
 
+    # If more than k rows tie for nearest, no choice among them is right, so they all answer.
+    sought = k + 1
+    while True:
+        u, places = np.empty(sought), np.empty(sought, np.int64)
+        found = search(tree, metric, z, d + m + 1, skip, u, places)
+        tie = u[0] * _TIE + _TOUCHING
+        if (
+            found < sought
+            or u[-1] > tie
+            or tie > _REMOTE
+            or (tuning.size and sought > _TUNING_TIES)
+        ):
+            break
+        sought *= 4
+    if sought > k + 1:
+        while u[found - 1] > tie:
+            found -= 1
+        k = found
+    windowed, n = found > k, min(found, k)
+
     # Rows of one table, with a column for each neighbour and one for the window's edge.
     rows = max(p, d + 1)
-    table, places = np.empty((rows + m + 7, k + 1)), np.empty(k + 1, np.int64)
-    u, weight, precision = table[rows + m], table[rows + m + 1], table[rows + m + 2]
+    table = np.empty((rows + m + 6, k + 1))
+    spare, weight, precision = table[rows + m], table[rows + m + 1], table[rows + m + 2]
     inside, pull, leverage = table[rows + m + 3], table[rows + m + 4], table[rows + m + 5]
-    spare = table[rows + m + 6]
-    found = search(tree, metric, z, d + m + 1, skip, u, places)
-    windowed, n = found > k, min(found, k)
     for i in range(found):
         table[0, i] = 1.0
         for j in range(d):
@@ -182,12 +202,12 @@ def query(
     total = 0.0
     for i in range(n):
         inside[i] = u[k] * _TIE - u[i] + 1e-100 if windowed else 1.0
-        total += inside[i] ** 2
+        total += inside[i] * inside[i]
     for i in range(n):
         power = 1.0 if degree == 0 else u[i] if degree == 1 else u[i] * u[i]
         power = min(power, 1e150)
         inverse = 1 / (noise / precision[i] + power * u[i])
-        weight[i] = n * (inside[i] ** 2 / total) * inverse
+        weight[i] = n * (inside[i] * inside[i] / total) * inverse
         pull[i] = (degree + 1) * power * inverse  # -d log(weight) / du, apart from the window
         precision[i] = noise / precision[i] * inverse  # now the noise's share of the variance
 
@@ -239,7 +259,7 @@ def query(
             for j in range(d):
                 dot = 0.0
                 for i in range(found):
-                    dot += effect[i] * table[1 + j, i] ** 2
+                    dot += effect[i] * (table[1 + j, i] * table[1 + j, i])
                 tuning[o, j] = metric[j] * dot
             for a in range(p):
                 tuning[o, d + a] = -row[a] * prior[a] * fit[o, a]
