@@ -7,9 +7,9 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from motorlearn.agents.archive import write_archive
 from motorlearn.agents.encoding import encoding_of, fix_statistics, observation_means
 from motorlearn.agents.recipe import lasting_recipe
+from motorlearn.agents.storage.archive import write_archive
 from motorlearn.agents.usage import usage
 from motorlearn.agents.world import Env, World
 from motorlearn.arrays import Data
@@ -33,10 +33,12 @@ class Agent(ABC):
         env: Where it practises. Only the learning loop touches it.
         num_timesteps: Every step that it has taken there.
         needs_fixed_scales: Whether a wrapper's running statistics must stop for it to learn.
+        changeable: The options that ``load_agent`` may change, or None for all.
     """
 
     Settings: ClassVar[type[Any]] = NoSettings
     needs_fixed_scales: ClassVar[bool] = False
+    changeable: ClassVar[tuple[str, ...] | None] = ()
 
     def __init__(self, name: str, world: World, settings: Any, seed: int, env: Env | None) -> None:
         self.name = name
@@ -129,8 +131,19 @@ class Agent(ABC):
 
     def save(self, path: PathLike) -> None:
         """Write the agent to one file, atomically. ``load_agent`` reads it."""
+        write_archive(path, "agent", self.file_data())
+
+    def diagnose(self) -> Any:
+        """What it has found, how well it predicts, and the likeliest cause of any failure."""
+        raise ValueError(
+            f"This {self.name} agent learns no model of motion to diagnose, as hyperbf, lwr and "
+            "lagrangian do on arms and on environments with no description."
+        )
+
+    def file_data(self) -> Data:
+        """What its file holds."""
         fields = dataclasses.fields(self.settings)
-        data = {
+        return {
             "name": self.name,
             "seed": self.seed,
             "num_timesteps": self.num_timesteps,
@@ -140,7 +153,6 @@ class Agent(ABC):
             "encoding": self.encoding,
             "learned": self.to_data(),
         }
-        write_archive(path, "agent", data)
 
     @abstractmethod
     def _practise(self, env: Env, steps: int, resume: bool) -> Iterator[None]:

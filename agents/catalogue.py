@@ -7,11 +7,11 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from motorlearn.agents.archive import read_archive
 from motorlearn.agents.base import Agent
 from motorlearn.agents.encoding import adopt_statistics, encoding_difference
 from motorlearn.agents.recipe import make_from
 from motorlearn.agents.spaces import same_space
+from motorlearn.agents.storage.archive import read_archive
 from motorlearn.agents.world import Env, RewardFunction, World, single_env, spaces_of
 from motorlearn.arrays import Data
 from motorlearn.files import PathLike
@@ -27,26 +27,29 @@ class Entry:
     baseline: bool = False  # needs the `baselines` extra
 
 
+_LEARNER = "learner.agent:Learner"
 _MODEL_BASED = {
-    "arm": "arm.agent:ArmAgent",
+    "arm": _LEARNER,
     "shot": "shot.agent:ShotAgent",
     "cycle": "racquet.agent:CycleAgent",
-    "general": "general.agent:GeneralAgent",
+    "general": _LEARNER,
 }
 _BASELINE = {"any": "baselines.agent:BaselineAgent"}
 
 AGENTS = {
     "hyperbf": Entry("Plans on a learned HyperBF model", _MODEL_BASED),
     "lwr": Entry("Plans on a locally weighted regression model", _MODEL_BASED),
-    "lagrangian": Entry("Plans on learned rigid-body dynamics", {"arm": "arm.agent:ArmAgent"}),
-    "oracle": Entry("Plans on the true dynamics", {"arm": "arm.oracle:OracleAgent"}),
+    "lagrangian": Entry(
+        "Plans on learned rigid-body dynamics", {"arm": _LEARNER, "general": _LEARNER}
+    ),
+    "oracle": Entry("Plans on the true dynamics", {"arm": "learner.oracle:Oracle"}),
     "feedforward": Entry(
         "Tracks with a learned inverse model and PD control",
-        {"arm": "arm.feedforward:FeedforwardAgent"},
+        {"arm": "thesis.feedforward:FeedforwardAgent"},
     ),
-    "automaton": Entry("Learning automaton", {"shot": "shot.direct:AutomatonAgent"}),
-    "srv": Entry("Stochastic real-valued unit", {"shot": "shot.direct:SRVAgent"}),
-    "annealing": Entry("Simulated annealing", {"shot": "shot.direct:AnnealingAgent"}),
+    "automaton": Entry("Learning automaton", {"shot": "thesis.direct_search:AutomatonAgent"}),
+    "srv": Entry("Stochastic real-valued unit", {"shot": "thesis.direct_search:SRVAgent"}),
+    "annealing": Entry("Simulated annealing", {"shot": "thesis.direct_search:AnnealingAgent"}),
     "random": Entry("Acts at random", {"any": "random_agent:RandomAgent"}),
     "sac": Entry("Soft actor-critic", _BASELINE, baseline=True),
     "td3": Entry("Twin delayed DDPG", _BASELINE, baseline=True),
@@ -87,7 +90,10 @@ def make_agent(
 
 
 def load_agent(
-    path: PathLike, env: Env | str | None = None, reward: RewardFunction | None = None
+    path: PathLike,
+    env: Env | str | None = None,
+    reward: RewardFunction | None = None,
+    **options: Any,
 ) -> Agent:
     """Load a saved agent, ready to act and to learn on.
 
@@ -96,9 +102,10 @@ def load_agent(
         env: Where to practise. It must pose the saved task. By default, the saved environment is
             made again with its options, if it is registered and had no wrappers of its own.
         reward: The reward function, if the agent was given one.
+        options: Settings to change.
     """
     data = read_archive(path, "agent")
-    saved, encoding = data["world"], data.get("encoding", {})
+    saved, encoding = data["world"], data["encoding"]
     if saved["reward_given"] and reward is None:
         raise ValueError(f"{path} was trained with a given reward: pass it again as reward=.")
     if env is None:
@@ -121,9 +128,15 @@ def load_agent(
     # The saved spaces keep the order of keys in which the agent learned to read observations.
     observations, actions = spaces_of(saved)
     world = dataclasses.replace(world, observation_space=observations, action_space=actions)
-    agent = _build(data["name"], world, data["settings"], data["seed"], env)
+    agent = _build(data["name"], world, data["settings"] | options, data["seed"], env)
+    if agent.changeable is not None and (fixed := options.keys() - {*agent.changeable}):
+        raise ValueError(
+            f"{min(fixed)} shaped what this {agent.name} agent has learned, so it cannot change. "
+            f"These can: {', '.join(agent.changeable) or 'none'}."
+        )
     agent.num_timesteps = data["num_timesteps"]
-    agent.restore(data["learned"])
+    # What one regressor has fitted is no use to another.
+    agent.restore(data["learned"] | ({"model": None} if "regressor" in options else {}))
     agent.saved_encoding = encoding
     if env is not None:
         adopt_statistics(env, encoding)

@@ -9,7 +9,7 @@ import gymnasium as gym
 import numpy as np
 from gymnasium import spaces, wrappers
 
-from motorlearn.agents.archive import is_storable
+from motorlearn.agents.storage.archive import is_storable
 from motorlearn.arrays import Array, Data
 from motorlearn.registration import full_id
 from motorlearn.task import ArmTask, Task

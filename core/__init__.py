@@ -33,7 +33,7 @@ _HOMES = {
     "make_agent": "agents.catalogue",
     "minimize": "agents.search.optimizer",
     "plan": "agents.planning.standalone",
-    "relax": "agents.planning.standalone",
+    "relax": "agents.thesis.relax",
 }
 __all__ = [*_HOMES]
 

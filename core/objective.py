@@ -20,6 +20,11 @@ class Steps(NamedTuple):
     step: Indices  # (rows,), counted from 0 at the start of the episode
     context: Array  # (entries,), fixed within an episode, such as the goal
 
+    def take(self, rows: Indices) -> "Steps":
+        """Some of the rows."""
+        states, controls, after = self.state[rows], self.control[rows], self.next_state[rows]
+        return Steps(states, controls, after, self.step[rows], self.context)
+
 
 class Objective(Protocol):
     """A function from steps to weighted residuals, (rows, terms). Planners differentiate it."""

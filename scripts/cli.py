@@ -17,6 +17,7 @@ COMMANDS = {
     "compare": ("compare:compare", "Compare agents over environments and seeds."),
     "report": ("compare:report", "Present a comparison's finished runs again."),
     "play": ("playback.command:play", "Play episodes in a window, or write a video."),
+    "diagnose": ("diagnose:diagnose", "Say what an agent has found, and why it may be failing."),
     "fit": ("fit:fit", "Fit a model of the dynamics to a robot's logs."),
     "reproduce": ("reproduce.command:reproduce", "Regenerate the papers' results."),
     "benchmark": ("benchmarks.command:benchmark", "Measure time and memory beside peers."),

@@ -5,8 +5,8 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from motorlearn.agents.arm.oracle import OracleAgent
 from motorlearn.agents.catalogue import make_agent
+from motorlearn.agents.learner.oracle import Oracle
 from motorlearn.agents.planning.cost import LeastSquares
 from motorlearn.agents.planning.problem import Problem
 from motorlearn.arrays import Array
@@ -19,15 +19,16 @@ def true_problem(name: str, **options: Any) -> tuple[Problem, Array]:
     """
     env = gym.make(f"motorlearn/{name}-v0", **options)
     oracle = make_agent("oracle", env, seed=0)
-    assert isinstance(oracle, OracleAgent)
-    layout, observation = oracle.layout, env.reset(seed=0)[0]
-    start, task = layout.state(observation), layout.task
+    assert isinstance(oracle, Oracle)
+    space, observation = oracle.space, env.reset(seed=0)[0]
+    start, task = space.states(observation), oracle.task
+    assert task is not None
     problem = Problem(
         oracle.dynamics,
         LeastSquares(task.objective),
         start,
-        -layout.limits,
-        layout.limits,
-        context=layout.context(observation),
+        -space.limits,
+        space.limits,
+        context=space.context(observation),
     )
-    return problem, np.tile(layout.idle(start), (task.horizon, 1))
+    return problem, np.tile(space.idle(start), (task.horizon, 1))

@@ -53,6 +53,14 @@ class BaselineAgent(Agent):
     """
 
     Settings = BaselineSettings
+    changeable = (
+        "learning_rate",
+        "batch_size",
+        "train_freq",
+        "gradient_steps",
+        "n_epochs",
+        "action_noise",
+    )
 
     def __init__(self, name: str, world: World, settings: Any, seed: int, env: Env | None) -> None:
         super().__init__(name, world, resolve(name, world.kind, settings), seed, env)

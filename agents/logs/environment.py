@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 import motorlearn
-from motorlearn.agents.archive import is_storable
+from motorlearn.agents.storage.archive import is_storable
 from motorlearn.arrays import Array
 from motorlearn.files import PathLike
 from motorlearn.objective import Objective, Steps, step_costs

@@ -4,6 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from motorlearn.agents.dynamics.catalogue import MODELS, make_arm_model
+from motorlearn.agents.dynamics.motion import MotionModel
+from motorlearn.agents.dynamics.rigid_algebra import MAX_JOINTS
 from motorlearn.agents.dynamics.rigid_series import LONGEST_SERIES
 from motorlearn.agents.logs.checks import check_determined, check_enough, check_predicts
 from motorlearn.agents.logs.cleaning import (
@@ -25,7 +28,6 @@ from motorlearn.agents.logs.identification import (
 )
 from motorlearn.agents.logs.model import FittedModel
 from motorlearn.agents.logs.reading import Columns, Source, read_logs
-from motorlearn.agents.models.arm_models import MAX_JOINTS, MODELS, ArmModel, make_arm_model
 from motorlearn.arrays import Array, Indices, Mask
 from motorlearn.kernel import one_thread
 from motorlearn.options import check_choice, check_count, check_number
@@ -184,12 +186,12 @@ def _learn(
     steps: tuple[Array, Array, Array, Array],
     seen: Mask,
     unseen: Windows,
-) -> ArmModel:
+) -> MotionModel:
     """The model, once a trial fit to the ``seen`` steps has earned it on the ``unseen`` windows."""
-    shape, drive = (rigid.joints, rigid.drive.driven, rigid.model.dt), rigid.drive
+    shape, drive = (rigid.joints, rigid.drive.driven, rigid.model.form.dt), rigid.drive
     lagrangian = name == "lagrangian"
 
-    def unfitted() -> ArmModel:
+    def unfitted() -> MotionModel:
         return rigid_model(*shape, network=True)[1] if lagrangian else make_arm_model(name, *shape)
 
     if lagrangian and (rigid.joints > LONGEST_SERIES or not len(unseen.start)):
@@ -197,7 +199,7 @@ def _learn(
     if len(unseen.start):
         states, torques, next_states, weights = (x[seen] for x in steps)
         trial = unfitted().fit(states, torques, next_states, weights)
-        errors, coasting = _errors(trial, drive, unseen), coasting_errors(unseen, trial.dt)
+        errors, coasting = _errors(trial, drive, unseen), coasting_errors(unseen, trial.form.dt)
         if not lagrangian:
             check_predicts(name, errors, coasting, held_out=True)
         elif not _network_helps(errors, _errors(rigid.model, drive, unseen), coasting, unseen):
@@ -215,8 +217,8 @@ def _network_helps(errors: Array, without: Array, coasting: Array, data: Windows
     return bool(rigid > 4 * aided and rigid > 0.01**2 * np.mean(coasting**2))
 
 
-def _errors(model: ArmModel, drive: Drive, data: Windows) -> Array:
+def _errors(model: MotionModel, drive: Drive, data: Windows) -> Array:
     """The errors of angle at the windows' ends."""
     ends = drive.simulate(model.dynamics(), data.states[:, 0], data.torques)[:, -1]
-    errors: Array = np.nan_to_num(ends - data.states[:, -1], nan=1e3)[:, : model.joints]
+    errors: Array = np.nan_to_num(ends - data.states[:, -1], nan=1e3)[:, : model.form.angles]
     return errors.clip(-1e3, 1e3)

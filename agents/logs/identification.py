@@ -10,12 +10,13 @@ from functools import partial
 import numpy as np
 from scipy import linalg
 
+from motorlearn.agents.dynamics.catalogue import arm_form, arm_inputs
+from motorlearn.agents.dynamics.gated import GatedHyperBF
+from motorlearn.agents.dynamics.motion import MotionModel
 from motorlearn.agents.dynamics.rigid_body import RigidBody
 from motorlearn.agents.dynamics.rigid_chain import Chain
 from motorlearn.agents.logs.cleaning import Windows, coasting_errors
 from motorlearn.agents.logs.drive import Drive
-from motorlearn.agents.models.arm_models import ArmModel
-from motorlearn.agents.models.gated import GatedHyperBF
 from motorlearn.agents.planning.dynamics import encode, evaluate
 from motorlearn.arrays import Array, Indices
 
@@ -25,12 +26,12 @@ _INDEPENDENT = 0.125  # Windows overlap, and errors last: each counts as this mu
 
 def rigid_model(
     joints: int, driven: tuple[int, ...], dt: float, network: bool = False
-) -> tuple[RigidBody, ArmModel]:
+) -> tuple[RigidBody, MotionModel]:
     """Unfitted rigid links, and their steps. A ``network`` beside them could learn a push."""
-    residual = partial(GatedHyperBF, joints, len(driven)) if network else None
+    residual = partial(GatedHyperBF, arm_inputs(joints, len(driven))) if network else None
     # On real logs of a short arm, a sparse series predicts better than a chain.
     body = RigidBody(joints, 0, len(driven), driven, residual, series=True)
-    return body, ArmModel(body, joints, dt)
+    return body, MotionModel(body, arm_form(joints, dt))
 
 
 def moving(states: Array) -> Array:
@@ -90,7 +91,7 @@ class Identification:
             weights = base * self.trusted(states, torques, next_states)
 
         base = moving(self.data.states).mean(axis=1)
-        sizes = coasting_errors(self.data, self.model.dt)
+        sizes = coasting_errors(self.data, self.model.form.dt)
         self._assign(self._parameters())
         errors, path = self._predict()
         for _ in range(8):
@@ -127,7 +128,7 @@ class Identification:
         nudges = np.eye(inputs.shape[1])[3 * n :]
         usual, slopes = evaluate(self.body.kernel(), inputs, n), self.body.links.slopes(inputs)
         effects = np.stack([evaluate(self.body.kernel(), inputs + e, n) - usual for e in nudges], 2)
-        errors = self._step_errors(states, torques, next_states) / self.model.dt
+        errors = self._step_errors(states, torques, next_states) / self.model.form.dt
         shares = weights / weights.sum()
         whitener = np.sqrt(independent * shares)[:, None, None] * _whitener(errors, shares, usual)
         by_losses = effects * self.drive.drag(middle, torques)[:, None]
@@ -180,7 +181,7 @@ class Identification:
 
     def _slopes(self, path: Array) -> Array:
         """The errors' derivatives by the parameters, by the adjoint, (windows, joints, all)."""
-        n, dt, count = self.joints, self.model.dt, len(path)
+        n, dt, count = self.joints, self.model.form.dt, len(path)
         dynamics, adjoint = self.model.dynamics(), np.tile(np.eye(n, 2 * n), (count, 1, 1))
         by_weights = np.zeros((count, n, len(self.body.links.weights)))
         by_losses = np.zeros((count, n, len(self.drive.losses)))

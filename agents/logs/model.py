@@ -7,19 +7,19 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from motorlearn.agents.archive import read_archive, write_archive
+from motorlearn.agents.dynamics.catalogue import RUNAWAY, make_arm_model
+from motorlearn.agents.dynamics.motion import MotionModel
 from motorlearn.agents.logs.cleaning import smooth_all, split, windows
 from motorlearn.agents.logs.drive import Drive
 from motorlearn.agents.logs.environment import FittedEnv
 from motorlearn.agents.logs.reading import Columns, Source, read_logs
 from motorlearn.agents.logs.report import Report
-from motorlearn.agents.models.arm_models import ArmModel, make_arm_model
+from motorlearn.agents.storage.archive import read_archive, write_archive
 from motorlearn.arrays import Array, Data
 from motorlearn.files import PathLike
 from motorlearn.options import check_number
 
 TEST_WINDOWS = 2000
-RUNAWAY = 1000.0  # rad/s
 
 
 class FittedModel:
@@ -43,7 +43,7 @@ class FittedModel:
     def __init__(
         self,
         name: str,
-        learned: ArmModel,
+        learned: MotionModel,
         drive: Drive,
         columns: Columns,
         cutoff: float,
@@ -51,14 +51,14 @@ class FittedModel:
         torque_limits: Array,
         summary: Data,
     ) -> None:
-        self.name, self.dt, self.joints = name, learned.dt, learned.joints
+        self.name, self.dt, self.joints = name, learned.form.dt, learned.form.angles
         self.driven, self.losses = drive
         self.columns, self.cutoff, self.summary = columns, cutoff, summary
         self.transitions, self.torque_limits = transitions, torque_limits
         self._learned, self._drive, self._dynamics = (
             learned,
             drive,
-            learned.dynamics(speed_limit=RUNAWAY),
+            learned.dynamics(),
         )
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -9,19 +9,19 @@ from motorlearn.agents.planning.problem import Planner
 from motorlearn.options import check_choice, check_names
 
 PLANNERS = {
-    "ilqr": "ilqr:ILQR",
-    "conjugate_gradient": "conjugate_gradient:ConjugateGradient",
-    "penalty": "networks:PenaltyNetwork",
-    "projection": "networks:ProjectionNetwork",
-    "lagrange": "networks:LagrangeNetwork",
-    "augmented_lagrange": "networks:AugmentedLagrangeNetwork",
-    "sampling": "sampling:Sampling",
+    "ilqr": "planning.ilqr:ILQR",
+    "conjugate_gradient": "thesis.conjugate_gradient:ConjugateGradient",
+    "penalty": "thesis.networks:PenaltyNetwork",
+    "projection": "thesis.networks:ProjectionNetwork",
+    "lagrange": "thesis.networks:LagrangeNetwork",
+    "augmented_lagrange": "thesis.networks:AugmentedLagrangeNetwork",
+    "sampling": "planning.sampling:Sampling",
 }
 FEEDBACK_LAWS = {
-    "replan": "feedback:Replanning",
-    "lqr": "feedback:TimeVaryingLQR",
-    "open_loop": "feedback:OpenLoop",
-    "extremals": "extremals:Extremals",
+    "replan": "planning.feedback:Replanning",
+    "lqr": "planning.feedback:TimeVaryingLQR",
+    "open_loop": "planning.feedback:OpenLoop",
+    "extremals": "thesis.extremals:Extremals",
 }
 
 
@@ -38,4 +38,4 @@ def make_feedback(name: str, planner: Planner) -> FeedbackLaw:
 
 
 def _find(place: str) -> Any:
-    return resolve_name(f"motorlearn.agents.planning.{place}")
+    return resolve_name(f"motorlearn.agents.{place}")

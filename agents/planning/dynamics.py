@@ -23,10 +23,14 @@ class Form(NamedTuple):
 
     Attributes:
         value: NEXT_STATE, the CHANGE of state, or the ACCELERATION of a state that is positions
-            and then speeds, which classical RK4 integrates over ``dt``.
+            and then speeds, which is integrated over ``dt``.
         angles: This many leading entries reach the kernel as their cosines, then their sines.
         carries_control: The state ends with the previous control, which the kernel doesn't see.
         speed_limit: Integrated speeds are clipped to it, so that a poor model stays finite.
+        leading, trailing: The entries before the positions and after the speeds. They have no
+            speed of their own, so the kernel gives their rates, in order with the accelerations.
+        euler: Euler substeps in a step, or 0 for classical RK4.
+        implicit: Whether an Euler substep moves the positions by the new speeds.
     """
 
     value: int = NEXT_STATE
@@ -34,6 +38,13 @@ class Form(NamedTuple):
     carries_control: bool = False
     dt: float = 0.0
     speed_limit: float = 1e6
+    leading: int = 0
+    trailing: int = 0
+    euler: int = 0
+    implicit: bool = False
+
+
+_PLAIN = Form()
 
 
 class Feedback(NamedTuple):
@@ -59,19 +70,22 @@ class Dynamics(Protocol):
 
 
 class KernelDynamics:
-    """Dynamics from a kernel. One that is not jitted runs through the same loops, uncompiled."""
+    """Dynamics from a kernel. One that is not jitted runs through the same loops, uncompiled.
 
-    def __init__(self, kernel: Kernel, form: Form = Form()) -> None:  # noqa: B008
+    ``bounds`` holds the least and greatest values of the state's first entries, (2, entries).
+    Every step is clipped to them.
+    """
+
+    def __init__(self, kernel: Kernel, form: Form = _PLAIN, bounds: Array | None = None) -> None:
         function, parameters, self._differentiable = kernel
-        form = Form(
-            *(kind(x) for kind, x in zip((int, int, bool, float, float), form, strict=True))
-        )
+        form = Form._make(type(usual)(x) for usual, x in zip(_PLAIN, form, strict=True))
+        bounds = np.empty((2, 0)) if bounds is None else np.ascontiguousarray(bounds, dtype=float)
         self._rollouts: Callable[..., None] = _rollouts
         self._jacobians: Callable[..., None] = _jacobians
         if numba.extending.is_jitted(function):
             self._rollouts, self._jacobians = _compiled_loops()
             function = _pointer(function)
-        self._model = (function, parameters, tuple(form))
+        self._model = (function, parameters, tuple(form), bounds)
 
     def simulate(self, starts: Array, controls: Array) -> Array:
         unbounded = np.full(controls.shape[2], np.inf)
@@ -110,8 +124,8 @@ def encode(points: Array, angles: int) -> Array:
 @cache
 def _compiled_loops() -> tuple[Callable[..., None], Callable[..., None]]:
     """Loops that take a function are cached on disk only under an explicit signature."""
-    form = numba.typeof(tuple(Form()))
-    model = (numba.types.FunctionType(KERNEL_SIGNATURE), VECTOR, form)
+    form = numba.typeof(tuple(_PLAIN))
+    model = (numba.types.FunctionType(KERNEL_SIGNATURE), VECTOR, form, MATRIX)
     cube = numba.float64[:, :, ::1]
     rollouts, jacobians = (stamp(loop, loop.__name__) for loop in (_rollouts, _jacobians))
     return (
@@ -135,6 +149,7 @@ def _rollouts(
     function: Any,
     parameters: Array,
     form: Any,
+    bounds: Array,
     states: Array,
     controls: Array,
     reference: Array,
@@ -160,13 +175,19 @@ def _rollouts(
                     states[plan, k + 1, seen + j] = control
             for i in range(seen):
                 point[i] = states[plan, k, i]
-            _step(function, parameters, form, point, after, work)
+            _step(function, parameters, form, bounds, point, after, work)
             for i in range(seen):
                 states[plan, k + 1, i] = after[i]
 
 
 def _jacobians(
-    function: Any, parameters: Array, form: Any, analytic: bool, points: Array, jacobians: Array
+    function: Any,
+    parameters: Array,
+    form: Any,
+    bounds: Array,
+    analytic: bool,
+    points: Array,
+    jacobians: Array,
 ) -> None:
     rows, n, width = jacobians.shape
     m = width - n
@@ -177,12 +198,12 @@ def _jacobians(
     for row in range(rows):
         for j in range(seen + m):
             point[j] = points[row, j if j < seen else j + n - seen]
-        _step(function, parameters, form, point, after, work)
+        _step(function, parameters, form, bounds, point, after, work)
         for j in range(seen + m):
             if not analytic:
                 centre = point[j]
                 point[j] += 1e-7 * (1 + abs(centre))
-                _step(function, parameters, form, point, moved, work)
+                _step(function, parameters, form, bounds, point, moved, work)
                 for i in range(seen):
                     slopes[i, j] = (moved[i] - after[i]) / (point[j] - centre)
                 point[j] = centre
@@ -194,7 +215,7 @@ def _jacobians(
 
 @register_jitable  # type: ignore[untyped-decorator]
 def _workspace(form: Any, n: int, m: int, analytic: bool) -> tuple[Array, ...]:
-    outputs = n // 2 if form[0] == ACCELERATION else n
+    outputs = (n + form[5] + form[6]) // 2 if form[0] == ACCELERATION else n
     inputs, rows = n + m + form[1], outputs if analytic else 0
     return (
         np.empty(inputs),  # what the kernel sees
@@ -211,10 +232,16 @@ def _workspace(form: Any, n: int, m: int, analytic: bool) -> tuple[Array, ...]:
 
 @register_jitable(_nrt=False, forceinline=True)  # type: ignore[untyped-decorator]
 def _step(
-    function: Any, parameters: Array, form: Any, point: Array, after: Array, work: Any
+    function: Any,
+    parameters: Array,
+    form: Any,
+    bounds: Array,
+    point: Array,
+    after: Array,
+    work: Any,
 ) -> None:
     """One step from ``point``, with its Jacobian if the workspace has room for one."""
-    kind, angles, _, dt, speed_limit = form
+    kind, angles, _, dt, speed_limit, leading, _, euler, implicit = form
     features, value, jacobian, stage, stage_slopes, value_slopes, base, base_slopes, slopes = work
     n, width = len(after), len(point)
     columns = width if jacobian.size else 0
@@ -226,13 +253,14 @@ def _step(
             slopes[i, j] = i == j
 
     # A first-order system is one stage of weight 1, whose rates are all the kernel's.
-    positions, substeps = n - len(value), 1
-    for i in range(min(angles, positions)):
-        while substeps < _MAX_SUBSTEPS and abs(point[positions + i]) * dt > substeps * _MAX_TURN:
+    positions, substeps = n - len(value), max(euler, 1)
+    speeds, rk4 = leading + positions, positions > 0 and euler == 0
+    for i in range(speeds, speeds + angles - leading if rk4 else 0):
+        while substeps < _MAX_SUBSTEPS and abs(point[i]) * dt > substeps * _MAX_TURN:
             substeps += 1
-    keep = 0.0 if kind == NEXT_STATE else 1.0
-    for count in range(4 * substeps if positions else 1):
-        number = count % 4
+    keep, span = 0.0 if kind == NEXT_STATE else 1.0, dt / substeps if positions else 1.0
+    for count in range(4 * substeps if rk4 else substeps):
+        number = count % 4 if rk4 else 0
         for i in range(n if number == 0 else 0):
             stage[i] = base[i] = after[i]
             after[i] *= keep
@@ -245,20 +273,27 @@ def _step(
             features[angles + j] = stage[j]
         function(parameters, features, value, jacobian)
         _chain_rule(jacobian, features, angles, stage_slopes, value_slopes)
-        weight = dt / substeps * _RK4_WEIGHTS[number] if positions else 1.0
-        ahead = dt / substeps * _RK4_AHEAD[number]
+        weight, ahead = span * _RK4_WEIGHTS[number] if rk4 else span, span * _RK4_AHEAD[number]
+        for i in range(leading, speeds if implicit else 0):
+            stage[positions + i] += span * value[i]
+            for j in range(columns):
+                stage_slopes[positions + i, j] += span * value_slopes[i, j]
         for i in range(n):  # Positions first, since their rates are this stage's speeds.
-            rates, rate_slopes, row = value, value_slopes, i - positions
-            if i < positions:
+            rates, rate_slopes, row = value, value_slopes, i if i < leading else i - positions
+            if leading <= i < speeds:
                 rates, rate_slopes, row = stage, stage_slopes, positions + i
             after[i] += weight * rates[row]
             stage[i] = base[i] + ahead * rates[row]
             for j in range(columns):
                 slopes[i, j] += weight * rate_slopes[row, j]
                 stage_slopes[i, j] = base_slopes[i, j] + ahead * rate_slopes[row, j]
-    for i in range(positions, 2 * positions):
-        if abs(after[i]) > speed_limit:
-            after[i] = speed_limit if after[i] > 0 else -speed_limit
+    for i in range(n):
+        most = speed_limit if speeds <= i < speeds + positions else np.inf
+        least = -most
+        if i < bounds.shape[1]:
+            least, most = max(least, bounds[0, i]), min(most, bounds[1, i])
+        if after[i] < least or after[i] > most:
+            after[i] = most if after[i] > most else least
             for j in range(columns):
                 slopes[i, j] = 0.0
 

@@ -51,15 +51,20 @@ class TimeVaryingLQR(FeedbackLaw):
 class Replanning(FeedbackLaw):
     """Optimises the next steps of the plan at every step (thesis 4.6.4)."""
 
-    ON_COURSE = 1e-4  # Within this of the plan, its gains are as good as a new plan.
+    ON_COURSE = (
+        2e-3  # Within this share of the problem's scale, the gains are as good as a new plan.
+    )
+    NEARLY, SELDOM = 0.03, 4  # Within this share, it replans once in this many steps.
     WARM_WORK = 250  # iterations × steps ahead, which keeps an action to a few milliseconds
     # A cold start moves from the plan's state to the real one in stages: (share, iterations).
     HOMOTOPY = ((0.25, 4), (0.5, 4), (0.75, 4), (1.0, 20))
 
     def act(self, problem: Problem, plan: Plan, warm: bool = True) -> tuple[Array, Plan]:
         gap = problem.start - plan.states[0]
-        on_course = np.abs(gap).max() < self.ON_COURSE
-        if not (on_course and plan.converged):
+        off = np.abs(gap / problem.scale).max()
+        on_course = off < self.ON_COURSE
+        rests = warm and off < self.NEARLY and problem.first_step % self.SELDOM
+        if not (rests or (on_course and plan.converged)):
             stages: tuple[tuple[float, int], ...] = self.HOMOTOPY
             if warm or on_course:
                 stages = ((1.0, min(max(self.WARM_WORK // len(plan.controls), 1), 3)),)

@@ -6,9 +6,9 @@ from typing import Any, Protocol, Self, TypeAlias
 
 import numpy as np
 
-from motorlearn.agents.planning.cost import Cost
+from motorlearn.agents.planning.cost import Cost, whole_turns
 from motorlearn.agents.planning.dynamics import Dynamics, Feedback
-from motorlearn.arrays import Array, Data
+from motorlearn.arrays import Array, Data, Mask
 from motorlearn.objective import Steps
 from motorlearn.options import check_count, check_number
 
@@ -20,6 +20,8 @@ class Problem:
     """Minimise the cost of the steps from ``start``, with controls from ``lower`` to ``upper``.
 
     The horizon is the length of the guess. ``first_step`` and ``context`` go to the objective.
+    ``scale`` is the usual spread of each entry of the state, and ``wraps`` says which of its first
+    entries are angles whose whole turns don't matter.
     """
 
     dynamics: Dynamics
@@ -29,6 +31,13 @@ class Problem:
     upper: Array
     first_step: int = 0
     context: Array = field(default_factory=lambda: np.empty(0))
+    scale: Array | float = 1.0
+    wraps: Mask = field(default_factory=lambda: np.empty(0, dtype=bool))
+
+    def difference(self, states: Array, reference: Array) -> Array:
+        """``states`` − ``reference``, the short way round."""
+        differences = states - reference
+        return differences - whole_turns(differences, self.wraps)
 
     def steps(self, states: Array, controls: Array) -> Steps:
         """The transitions of a trajectory."""
@@ -52,19 +61,24 @@ class Problem:
             return self.follow(guess.controls, guess.states, guess.gains)
         return self.follow(guess, np.empty((0, 0)), np.empty((0, 0, 0)))
 
-    def totals(self, controls: Array) -> Array:
-        """The cost of each of many open-loop plans, (plans, steps, m), that are within bounds."""
+    def many_steps(self, controls: Array) -> Steps:
+        """The transitions of many open-loop plans, (plans, steps, m), one plan after another."""
         plans, horizon, m = controls.shape
         states, n = self.dynamics.simulate(self.start, controls), len(self.start)
-        steps = Steps(
+        return Steps(
             states[:, :-1].reshape(-1, n),
             controls.reshape(-1, m),
             states[:, 1:].reshape(-1, n),
             np.tile(np.arange(self.first_step, self.first_step + horizon), plans),
             self.context,
         )
+
+    def totals(self, controls: Array) -> Array:
+        """The cost of each of many open-loop plans that are within bounds."""
         with np.errstate(all="ignore"):
-            totals = self.cost.values(steps).reshape(plans, horizon).sum(axis=1)
+            totals = (
+                self.cost.values(self.many_steps(controls)).reshape(len(controls), -1).sum(axis=1)
+            )
         return np.where(np.isfinite(totals), totals, np.inf)
 
 
@@ -97,6 +111,12 @@ class Plan:
         """The rest of the plan once ``steps`` are taken. Its cost stays that of the whole."""
         states, controls, gains = self.states[steps:], self.controls[steps:], self.gains[steps:]
         return replace(self, states=states, controls=controls, gains=gains)
+
+    def resized(self, steps: int) -> "Plan":
+        """A guess of this many steps: the plan cut short, or with its last step repeated."""
+        rows = np.minimum(np.arange(steps + 1), len(self.controls) - 1)
+        states = self.states[np.minimum(np.arange(steps + 1), len(self.controls))]
+        return Plan(states, self.controls[rows[:-1]], self.gains[rows[:-1]], self.cost)
 
     def to_data(self) -> Data:
         """What files hold, which are also the arguments of a copy."""

@@ -11,7 +11,6 @@ from numpy.typing import ArrayLike
 from motorlearn.agents.planning.catalogue import make_planner
 from motorlearn.agents.planning.cost import LeastSquares
 from motorlearn.agents.planning.dynamics import Dynamics
-from motorlearn.agents.planning.networks import Network, Relaxation
 from motorlearn.agents.planning.numpy_dynamics import NumpyDynamics
 from motorlearn.agents.planning.problem import Guess, Plan, Planner, Problem
 from motorlearn.arrays import Array
@@ -60,29 +59,6 @@ def plan(
     posed = pose(dynamics, objective, start, guess, lower, upper, vectorized)
     with one_thread(), np.errstate(all="ignore"):
         return planner.solve(*posed)
-
-
-def relax(
-    dynamics: StepFunction | Dynamics,
-    objective: Objective,
-    start: ArrayLike,
-    guess: ArrayLike | Plan,
-    *,
-    lower: ArrayLike | None = None,
-    upper: ArrayLike | None = None,
-    network: str = "augmented_lagrange",
-    vectorized: bool = False,
-    duration: float = np.inf,
-    resolution: float = 0.1,
-    **options: Any,
-) -> Relaxation:
-    """Watch an optimal-control network settle. See :func:`plan` and ``Network.relax``."""
-    planner = make_planner(network, **options)
-    if not isinstance(planner, Network):
-        raise ValueError(f"Only a network can relax, and the {network} planner is not one.")
-    posed = pose(dynamics, objective, start, guess, lower, upper, vectorized)
-    with one_thread():
-        return planner.relax(*posed, duration, resolution)
 
 
 def pose(

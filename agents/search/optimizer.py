@@ -11,11 +11,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.optimize import Bounds, OptimizeResult
 
-from motorlearn.agents.archive import read_archive, write_archive
 from motorlearn.agents.search.glitches import Review, review
 from motorlearn.agents.search.sequential import Sequential
 from motorlearn.agents.search.strategy import History, Strategy
 from motorlearn.agents.search.trust_region import TrustRegion
+from motorlearn.agents.storage.archive import read_archive, write_archive
 from motorlearn.arrays import Array, Data, Mask
 from motorlearn.files import PathLike
 from motorlearn.kernel import one_thread

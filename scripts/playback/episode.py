@@ -11,10 +11,10 @@ import gymnasium as gym
 import numpy as np
 from numpy.typing import NDArray
 
-from motorlearn.agents.archive import read_archive, write_archive
 from motorlearn.agents.encoding import statistics_held
 from motorlearn.agents.evaluation import Policy, check_suits
 from motorlearn.agents.recipe import base_recipe, is_plain
+from motorlearn.agents.storage.archive import read_archive, write_archive
 from motorlearn.agents.world import Env
 from motorlearn.arrays import Data
 from motorlearn.envs.single import MotorEnv

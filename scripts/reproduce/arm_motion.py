@@ -8,9 +8,9 @@ import gymnasium as gym
 import numpy as np
 from matplotlib.figure import Figure
 
-from motorlearn.agents.arm.agent import ArmAgent
-from motorlearn.agents.arm.controller import ArmController
 from motorlearn.agents.catalogue import make_agent
+from motorlearn.agents.learner.agent import Learner
+from motorlearn.agents.learner.planning_agent import PlanningAgent
 from motorlearn.agents.planning.catalogue import make_planner
 from motorlearn.agents.planning.problem import Problem
 from motorlearn.arm_objectives import circle_motion, hand_motion
@@ -52,7 +52,7 @@ class Motion(NamedTuple):
         return errors
 
 
-def thesis_agent(task: str, seed: int, **options: Any) -> ArmAgent:
+def thesis_agent(task: str, seed: int, **options: Any) -> Learner:
     """The recipe of 4.5: a plain HyperBF, conjugate gradients, and open-loop trials."""
     agent = make_agent(
         "hyperbf",
@@ -65,23 +65,23 @@ def thesis_agent(task: str, seed: int, **options: Any) -> ArmAgent:
         within_trials=False,
         restarts=0,
     )
-    assert isinstance(agent, ArmAgent)
+    assert isinstance(agent, Learner)
     return agent
 
 
-def perform(agent: ArmController, start: Array | None = None) -> Motion:
+def perform(agent: PlanningAgent, start: Array | None = None) -> Motion:
     """The agent's best attempt at its task, from the usual start or a given one."""
-    assert agent.env is not None and agent.env.spec is not None
-    env, layout, memory = gym.make(agent.env.spec), agent.layout, None
+    assert agent.env is not None and agent.env.spec is not None and agent.task is not None
+    env, space, memory = gym.make(agent.env.spec), agent.space, None
     observation, _ = env.reset(seed=0, options=None if start is None else {"state": start})
-    states, torques, costs = [layout.state(observation)], [], []
-    for _ in range(layout.task.horizon):
+    states, torques, costs = [space.states(observation)], [], []
+    for _ in range(agent.task.horizon):
         action, memory = agent.predict(observation, memory)
-        torques.append(layout.torque(action, observation))
+        torques.append(space.controls(agent.actions.scaled(action), states[-1]))
         observation, reward, *_ = env.step(action)
-        states.append(layout.state(observation))
+        states.append(space.states(observation))
         costs.append(-float(reward))
-    angles, speeds = np.hsplit(np.array(states)[:, : 2 * layout.joints], 2)
+    angles, speeds = np.hsplit(np.array(states)[:, : space.moving], 2)
     return Motion(angles, speeds, np.array(torques), np.array(costs))
 
 

@@ -8,8 +8,8 @@ import numpy as np
 from gymnasium.wrappers import RecordEpisodeStatistics
 from matplotlib.figure import Figure
 
-from motorlearn.agents.arm.feedforward import LOCAL_MODELS, FeedforwardAgent
 from motorlearn.agents.catalogue import make_agent
+from motorlearn.agents.thesis.feedforward import LOCAL_MODELS, FeedforwardAgent
 from motorlearn.arrays import Array, Data
 from motorlearn.scripts.reproduce.finding import Experiment, Finding
 

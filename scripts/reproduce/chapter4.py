@@ -8,11 +8,11 @@ from pathlib import Path
 import gymnasium as gym
 import numpy as np
 
-from motorlearn.agents.arm.controller import ArmController
 from motorlearn.agents.catalogue import make_agent
+from motorlearn.agents.learner.planning_agent import PlanningAgent
 from motorlearn.agents.planning.catalogue import make_feedback, make_planner
 from motorlearn.agents.planning.closed_loop import closed_loop
-from motorlearn.agents.planning.extremals import Extremals
+from motorlearn.agents.thesis.extremals import Extremals
 from motorlearn.scripts.reproduce.arm_motion import (
     DT,
     STEPS,
@@ -169,7 +169,7 @@ def figure_4_25(folder: Path) -> Iterator[Finding]:
 
     def swing(name: str, seed: int, steps: int) -> Motion:
         agent = make_agent(name, gym.make("motorlearn/SwingUp-v0"), seed=seed).learn(steps)
-        assert isinstance(agent, ArmController)
+        assert isinstance(agent, PlanningAgent)
         return perform(agent)
 
     def describe(motion: Motion) -> str:

@@ -8,8 +8,9 @@ import numpy as np
 from matplotlib.figure import Figure
 from scipy.signal import cont2discrete
 
-from motorlearn.agents.planning.networks import AugmentedLagrangeNetwork, Relaxation
-from motorlearn.agents.planning.standalone import plan, relax
+from motorlearn.agents.planning.standalone import plan
+from motorlearn.agents.thesis.networks import AugmentedLagrangeNetwork, Relaxation
+from motorlearn.agents.thesis.relax import relax
 from motorlearn.arrays import Array
 from motorlearn.objective import Steps
 from motorlearn.scripts.reproduce.arm_motion import DT, Motion, optimum, plot_motions

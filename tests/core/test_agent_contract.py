@@ -63,7 +63,7 @@ def test_learn_predict_save_and_load(pairing, tmp_path):
         ({"name": "hyperbff"}, "Did you mean 'hyperbf'"),
         ({"planer": "ilqr"}, "Did you mean 'planner'"),
         ({"feedback": "lqrr"}, "Did you mean 'lqr'"),
-        ({"exploration": -1}, "exploration must be a finite number above 0"),
+        ({"exploration": -1}, "exploration must be a finite number at least 0"),
         ({"seed": 0.5}, "seed must be a whole number"),
         ({"within_trials": "false"}, "within_trials must be True or False"),
         ({"describe": "no"}, "describe must be True or False"),

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import motorlearn
-from motorlearn.agents.archive import read_archive, write_archive
+from motorlearn.agents.storage.archive import read_archive, write_archive
 from motorlearn.files import atomic_path
 
 leaves = st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False) | st.text()
@@ -41,7 +41,7 @@ def header(**fields):
 @pytest.mark.parametrize(
     ("arrays", "message"),
     [
-        ({"motorlearn": header(format=2)}, "newer format 2"),
+        ({"motorlearn": header(format=3)}, "newer format 3"),
         ({"motorlearn": header(content="model")}, "holds a saved model"),
         ({"motorlearn": header(), "0": np.array([{}])}, "allow_pickle"),
         ({"motorlearn": header(data={"type": "Popen", "value": []})}, "damaged"),
@@ -73,7 +73,7 @@ def test_a_failed_write_leaves_the_old_file(tmp_path):
 
 
 def test_what_could_not_be_read_is_not_written(tmp_path, monkeypatch):
-    monkeypatch.setattr("motorlearn.agents.archive.MAX_BYTES", 10_000)
+    monkeypatch.setattr("motorlearn.agents.storage.archive.MAX_BYTES", 10_000)
     write_archive(tmp_path / "a", "test", {"x": np.zeros(1000)})
     with pytest.raises(ValueError, match="over 10,000 bytes"):
         write_archive(tmp_path / "a", "test", {"x": np.zeros(1250)})

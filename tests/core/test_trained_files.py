@@ -47,12 +47,14 @@ def load(file):
 
 def predicted_step(agent, observation, action):
     """An arm's next angles and speeds, or else the next observation, by the agent's model."""
-    if agent.world.kind == "arm":
-        state, torque = agent.layout.state(observation), agent.layout.torque(action, observation)
-        return agent.dynamics.simulate(state[None], torque[None, None])[0, 1, : 2 * agent.joints]
-    model, control = agent.model, agent.model.controls.control(action)
-    states = model.dynamics.simulate(model.layout.states(observation[None]), control[None, None])
-    return model.layout.observations(states[:, 1])[0]
+    space = agent.space
+    state = space.states(observation)
+    control = space.controls(agent.actions.scaled(action), state)
+    after = agent.belief.dynamics.simulate(state, control[None, None])[:, 1]
+    if agent.task:
+        return after[0, : space.moving]
+    step = np.array([(space.step(observation) or 0) + 1])
+    return space.observations(after, space.context(observation), step)[0]
 
 
 @pytest.mark.parametrize("file", [file for file in AGENTS if "transitions" in AGENTS[file]])
@@ -60,8 +62,13 @@ def test_an_agent_keeps_its_model_and_experience(file):
     """A saved plan's feedback can earn the return even on a wrong model."""
     agent, expected = load(file), AGENTS[file]
     probes = zip(*(np.array(expected[k]) for k in ("observations", "probe_actions")), strict=True)
-    before = expected.get("next_states") or expected["next_observations"]
-    np.testing.assert_allclose([predicted_step(agent, *p) for p in probes], before, atol=1e-4)
+    predicted = np.array([predicted_step(agent, *probe) for probe in probes])
+    if agent.task:
+        np.testing.assert_allclose(predicted, expected["next_states"], atol=1e-4)
+    else:  # It fits a model of its own kind to the same steps.
+        before = np.array(expected["next_observations"])
+        changes = np.linalg.norm(before - expected["observations"], axis=1)
+        assert np.median(np.linalg.norm(predicted - before, axis=1) / changes) < 0.1
     assert len(agent.experience) == expected["transitions"]
 
 

@@ -9,13 +9,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import motorlearn
-from motorlearn.agents.archive import read_archive, write_archive
+from motorlearn.agents.dynamics.gated import GatedHyperBF, Inputs
 from motorlearn.agents.dynamics.newton_euler import DRY, FIELDS, MOMENTS
 from motorlearn.agents.dynamics.rigid_body import RigidBody
 from motorlearn.agents.dynamics.rigid_design import forward, torque_design
 from motorlearn.agents.dynamics.rigid_fit import Frame, parts, squared
-from motorlearn.agents.models.gated import GatedHyperBF
 from motorlearn.agents.planning.dynamics import encode, evaluate
+from motorlearn.agents.storage.archive import read_archive, write_archive
 from motorlearn.kernel import Kernel
 from motorlearn.scripts.benchmarks import six_joint_arm as arms
 from motorlearn.scripts.benchmarks.rigid_body import SYSTEMS, identify
@@ -179,7 +179,7 @@ class Uncompiled(GatedHyperBF):
 def test_a_network_is_added_only_for_what_links_miss(network):
     points = np.random.default_rng(1).uniform(-3, 3, (200, 3))
     rigid = points[:, 2:] - 9 * np.cos(points[:, :1])
-    make = partial(RigidBody, 1, 0, 1, residual=partial(network, 1, 1))
+    make = partial(RigidBody, 1, 0, 1, residual=partial(network, Inputs(1, 0, 1, 0, 1)))
     assert fit(make(), points, rigid).network is None
     cam = rigid + 2 * np.sin(3 * points[:, :1])
     body = fit(make(), points[:150], cam[:150])

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.integrate import solve_ivp
 
-from motorlearn.agents.archive import read_archive, write_archive
+from motorlearn.agents.storage.archive import read_archive, write_archive
 from motorlearn.envs.kernels.arm_physics import make_body, runge_kutta, two_links
 from motorlearn.inlining import sincos
 from motorlearn.kernel import KERNEL_SIGNATURE

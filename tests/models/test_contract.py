@@ -13,7 +13,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils.estimator_checks import check_estimator
 
 from motorlearn import RBF, HyperBF, LocalRegression
-from motorlearn.agents.archive import read_archive, write_archive
+from motorlearn.agents.storage.archive import read_archive, write_archive
 
 DEFAULTS = [HyperBF(), RBF(), LocalRegression()]
 VARIANTS = [

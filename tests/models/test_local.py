@@ -8,10 +8,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from motorlearn import LocalRegression
-from motorlearn.agents.archive import read_archive, write_archive
 from motorlearn.agents.models.local_kernel import LEAF, search
 from motorlearn.agents.models.local_tree import Tree
 from motorlearn.agents.models.local_tuning import Validation
+from motorlearn.agents.storage.archive import read_archive, write_archive
 
 
 def cloud(rows, inputs, seed=0):

@@ -8,9 +8,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 
 from motorlearn import RBF, ExpectedReward, HyperBF, LocalRegression
-from motorlearn.agents.archive import read_archive, write_archive
 from motorlearn.agents.models.features import Features
 from motorlearn.agents.models.posterior import Posterior
+from motorlearn.agents.storage.archive import read_archive, write_archive
 
 
 @pytest.fixture(params=[HyperBF(), RBF(), LocalRegression()], ids=repr)

@@ -7,8 +7,9 @@ import pytest
 from scipy.integrate import solve_ivp
 from scipy.optimize import approx_fprime
 
-from motorlearn.agents.planning.cost import LeastSquares, Settling
+from motorlearn.agents.planning.cost import LeastSquares
 from motorlearn.agents.planning.dynamics import ACCELERATION, CHANGE, Feedback, Form, KernelDynamics
+from motorlearn.agents.planning.horizon import Horizon
 from motorlearn.agents.planning.lqr import expand
 from motorlearn.agents.planning.numpy_dynamics import NumpyDynamics
 from motorlearn.agents.planning.perturbation import control_gradient
@@ -108,7 +109,7 @@ def test_a_cost_expands_to_its_closed_form(weight):
     M, z = rng.normal(size=(4, 5)), rng.normal(size=(3, 5))
     plain = LeastSquares(lambda s: np.hstack(s[:3]) @ M.T - s.step[:, None] - s.context)
     steps = Steps(z[:, :2], z[:, 2:3], z[:, 3:], np.arange(3), np.ones(1))
-    cost, weights = Settling(plain, 2, weight), np.array([[1], [1], [weight]])
+    cost, weights = Horizon(plain, 0, 2, stay=weight), np.array([[1], [1], [weight]])
     residuals = z @ M.T - np.arange(1, 4)[:, None]
     gradients, hessians = cost.expand(steps)
     np.testing.assert_allclose(cost.values(steps), (weights * residuals**2).sum(axis=1))

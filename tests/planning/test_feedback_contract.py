@@ -7,13 +7,13 @@ import numpy as np
 import pytest
 
 import motorlearn
-from motorlearn.agents.archive import read_archive, write_archive
 from motorlearn.agents.planning.catalogue import FEEDBACK_LAWS, make_feedback, make_planner
 from motorlearn.agents.planning.closed_loop import closed_loop
-from motorlearn.agents.planning.extremals import Extremals
 from motorlearn.agents.planning.problem import diverged
 from motorlearn.agents.planning.standalone import pose
 from motorlearn.agents.planning.window import WINDOW
+from motorlearn.agents.storage.archive import read_archive, write_archive
+from motorlearn.agents.thesis.extremals import Extremals
 
 ILQR = make_planner("ilqr")
 every = pytest.mark.parametrize("name", FEEDBACK_LAWS)

@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 from scipy.linalg import block_diag, expm
 
-from motorlearn.agents.planning.networks import AugmentedLagrangeNetwork
-from motorlearn.agents.planning.standalone import plan, relax
+from motorlearn.agents.planning.standalone import plan
+from motorlearn.agents.thesis.networks import AugmentedLagrangeNetwork
+from motorlearn.agents.thesis.relax import relax
 
 SCALAR = (  # eq. 4.23
     lambda x, u: 0.9 * x + 0.1 * u,

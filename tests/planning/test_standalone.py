@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 from motorlearn.agents.planning.catalogue import make_planner
-from motorlearn.agents.planning.standalone import plan, relax
+from motorlearn.agents.planning.standalone import plan
+from motorlearn.agents.thesis.relax import relax
 
 
 def objective(steps):

@@ -6,9 +6,9 @@ from scipy.special import expit, ndtr
 from sklearn.linear_model import LogisticRegression
 
 from motorlearn import ExpectedReward, LogisticHyperBF, SmoothedBins, WeightedSuccess
-from motorlearn.agents.archive import read_archive, write_archive
 from motorlearn.agents.search.outcome_logistic import _link, _link_slope
 from motorlearn.agents.shot.aim import AimModel, Shots
+from motorlearn.agents.storage.archive import read_archive, write_archive
 from motorlearn.scripts.benchmarks.skills_problems import example_error, example_trials
 
 SUCCESS = [LogisticHyperBF, WeightedSuccess, lambda: WeightedSuccess("lwr"), SmoothedBins]

@@ -1,1 +1,0 @@
-"""Agents for chains of revolute joints whose task is described."""

@@ -1,1 +1,0 @@
-"""The agent for environments that describe nothing: it learns dynamics, reward and endings."""

@@ -1,0 +1,1 @@
+"""The model-based learner behind hyperbf, lwr, lagrangian and oracle."""

@@ -1,0 +1,312 @@
+"""Learning optimal control (thesis 4.2): act with noise, fit a model, plan on it, and repeat."""
+
+import dataclasses
+import math
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from motorlearn.agents.dynamics.reward import fit_reward, misfit
+from motorlearn.agents.learner.belief import Belief
+from motorlearn.agents.learner.controller import Controller, Nominal, WarmStart, same_context
+from motorlearn.agents.learner.earlier_data import earlier_rows
+from motorlearn.agents.learner.exploration import Probe, risk, seeking_novelty, uncertainty
+from motorlearn.agents.learner.motion_fit import MotionFitter
+from motorlearn.agents.learner.planning_agent import PlanningAgent
+from motorlearn.agents.learner.promises import Promise
+from motorlearn.agents.learner.schedule import GROWTH, Schedule
+from motorlearn.agents.learner.settings import LearnerSettings
+from motorlearn.agents.planning.lqr import lqr_gains
+from motorlearn.agents.planning.problem import Plan, Problem
+from motorlearn.agents.stepwise import Transition
+from motorlearn.agents.world import Env, World
+from motorlearn.arrays import Array, Data
+from motorlearn.kernel import one_thread
+
+if TYPE_CHECKING:
+    from motorlearn.agents.learner.diagnosis import Diagnosis
+
+FADING = 0.7  # of the exploration noise, over the steps of a plan
+QUIET = 0.02  # With less noise than this share of the limits, a trial is a fair test of its plan.
+UNSURE = 0.1  # the uncertainty above which it refits within a trial
+_MOST_PROMISES = 200
+
+
+class Learner(PlanningAgent):
+    """Learns what it is not told, with the model of motion that its name stands for.
+
+    In practice it follows the plan that the model likes best, since trying a doubtful plan is what
+    corrects the model. Its ``nominal`` plan is the best once that uncertainty is charged for.
+
+    Attributes:
+        best: The cheapest trial so far from the present start, as it really went.
+        uncertainty: From 0 to 1, how much there is to learn along the plan that practice follows.
+        promises: What the first plan of each of the latest trials promised, and what it earned.
+    """
+
+    Settings = LearnerSettings
+
+    def __init__(self, name: str, world: World, settings: Any, seed: int, env: Env | None) -> None:
+        super().__init__(name, world, dataclasses.replace(settings, model=None), seed, env)
+        driven = self.task.driven if self.task else None
+        self._fitter = MotionFitter(name, settings.regressor, self.low, self.high, None, driven)
+        self.best: Nominal | None = None
+        self.uncertainty = 1.0
+        self.promises: list[Promise] = []
+        self._schedule = Schedule()
+        self._explorer: Controller | None = None
+        self._next_plan: Nominal | None = None  # for the next trial
+        self._probe: Probe | None = None
+        self._unpaid = False
+        self._fruitless = 0  # searches since one found a better plan
+        self._earlier = None if settings.model is None else earlier_rows(settings.model, self)
+        self._take_earlier_data()
+
+    @property
+    def fitter(self) -> MotionFitter:
+        return dataclasses.replace(self._fitter, told=self.described)
+
+    def diagnose(self) -> "Diagnosis":
+        from motorlearn.agents.learner.diagnosis import diagnose
+
+        with one_thread():
+            return diagnose(self)
+
+    def _take_earlier_data(self) -> None:
+        if self._earlier is not None:
+            self.experience.prepend(self._earlier)
+            self.experience.thin()
+        fresh = self.belief is None or self._earlier is not None
+        if fresh and len(self.experience) >= self.settings.warm_up:
+            with one_thread():
+                for _ in range(2):  # As in practice, each fit starts from the one before.
+                    self._refit(tune=True)
+
+    # Acting in practice
+
+    def _begin_trial(self, observation: Array) -> None:
+        super()._begin_trial(observation)
+        self._expected: float | None = None  # the cost of the plan that the trial begins with
+        self._promised = np.empty(0)
+        self._noise = self.settings.exploration or LearnerSettings.exploration
+        if self.belief is None:
+            return
+        if self._next_plan is None and self._starts_repeat() and not self.objective.flat:
+            self._choose(observation)
+        self._explorer = explorer = self._exploring()
+        self._memory = memory = explorer.join(observation)
+        if not (self._next_plan and same_context(self._next_plan.context, memory.context)):
+            self._judge(explorer.problem_of(memory), memory.plan)
+        self._expected, self._promised = memory.plan.cost, self.predicted_rewards(memory)
+        self._fade()
+
+    def _explore(self, observation: Array) -> Any:
+        if self._explorer is None:
+            return self._idle(self._trial.observations[0], observation, self._noise, self.rng)
+        if self._roams and self._schedule.checks:
+            self._explorer = self._exploring()
+        control, self._memory = self._explorer.steer(observation, self._memory)
+        return self._action(observation, control, self._noise, self.rng)
+
+    def _exploring(self) -> Controller:
+        """The controller for practice. While no state has paid best, it heads for new ones."""
+        controller = self._best_controller
+        planning, nominal = controller.planning, self._next_plan
+        if self._probe and self._probe.suits(self.space):
+            planning = dataclasses.replace(planning, objective=self._probe.added_to(planning))
+        elif self._roams:
+            planning, nominal = seeking_novelty(planning, self.rows), None
+        return Controller(planning, self.feedback, self._restarts, self.seed, nominal)
+
+    @property
+    def _roams(self) -> bool:
+        """Whether practice looks for a reward, as none is known or the last trial found none."""
+        return self.objective.flat or self._unpaid
+
+    @property
+    def _restarts(self) -> int:
+        """How many random starts a search is worth in practice."""
+        deadline, seen = self.space.deadline, len(self.experience)
+        if deadline and seen < min(deadline, self.experience.capacity) / 2:
+            return 0  # They would only find the model's errors.
+        # Trials that end at once have not earned a long search.
+        length = self.num_timesteps / self.trials if self.num_timesteps else seen
+        share = 1.0 if deadline else min(length / self.planning.horizon, 1.0)
+        return math.ceil(share * int(self.settings.restarts) / (1 << min(self._fruitless, 3)))
+
+    def _judge(self, problem: Problem, plan: Plan, shortfall: float = 0.0) -> None:
+        """Find how much there is to learn along the plan that practice will follow."""
+        planning = self.planning
+        reward, self.uncertainty = planning.belief.reward, 1.0
+        if not (planning.samples or self._roams):
+            size = abs(plan.cost) + (0 if self.space.deadline else 10 * planning.stake)
+            self.uncertainty = uncertainty(risk(planning.belief, problem, plan) + shortfall, size)
+        if reward and not (reward.exact or self.given):
+            self.uncertainty = max(self.uncertainty, 0.5)
+
+    def _fade(self) -> None:
+        steps = self.space.deadline or self.planning.horizon
+        fading = FADING ** (self.num_timesteps / steps)
+        self._noise = self.settings.exploration * self.uncertainty * fading
+
+    # Learning from it
+
+    def _observe(self, transition: Transition) -> None:
+        super()._observe(transition)
+        schedule, count = self._schedule, len(self.experience)
+        schedule.count_step()
+        if count < self.settings.warm_up:
+            return
+        over = transition.terminated or transition.truncated
+        grown = self.belief is None or schedule.has_grown(count)
+        if self.belief and (grown or over or schedule.checks):
+            latest = self._labelled(self.rows.take(slice(-schedule.unchecked, None)))
+            schedule.check(self.belief, latest, learns_smooth=not self.given)
+        unsure = self.uncertainty > UNSURE or schedule.surprised
+        reward_is_due = self.settings.within_trials and schedule.reward_is_due(count)
+        motion_is_due = self.settings.within_trials and grown and unsure
+        if over or motion_is_due or count >= (1 + GROWTH) * self.experience.capacity:
+            self._thin()
+        if over:
+            if self.belief is None or schedule.worth_a_fit(count):
+                self._refit(tune=grown or unsure)
+            self._review()
+        elif motion_is_due or reward_is_due:
+            surprised = schedule.surprised
+            self._refit(tune=True, motion=motion_is_due)
+            self._revise(transition.next_observation, surprised)
+
+    def _refit(self, tune: bool, motion: bool = True) -> None:
+        belief, rows = self.belief, self.labelled_rows
+        if motion or belief is None:
+            steps = max(self.num_timesteps, rows.size)
+            belief = Belief.of_motion(self.fitter, rows, self.starts, steps, belief, tune)
+        if not (self.task or self.given) and self._earlier_rewards_mislead(belief):
+            self.experience.forget_earlier_rewards()
+            belief, rows = dataclasses.replace(belief, reward=None), self.rows
+        self._use_belief(belief.with_outcomes(rows, not self.task, not self.given))
+        self._schedule.count_fit(motion, tune)
+        self._explorer = self._exploring()
+
+    def _earlier_rewards_mislead(self, belief: Belief) -> bool:
+        """Whether earlier data were paid for another task, as its own first steps would show."""
+        rows = self.rows.take(np.isfinite(self.rows.rewards))
+        own = rows.take(rows.episode >= 0)
+        if own.size == rows.size or not 10 <= own.size <= 500:
+            return False
+        together, alone = (
+            misfit(fit_reward(belief.space, x, None), belief.space, own) for x in (rows, own)
+        )
+        return together > 5 * alone + 0.05 * float(own.rewards.std())
+
+    def _revise(self, observation: Array, surprised: bool) -> None:
+        """Bring the plan in hand up to date with a new fit."""
+        assert self._explorer is not None
+        restarts = 0 if self.space.deadline else self._explorer.restarts // 2
+        explorer = dataclasses.replace(self._explorer, nominal=None, restarts=restarts)
+        memory: WarmStart | None = explorer.revised(observation, self._memory, surprised)
+        self._memory = memory = memory or explorer.join(observation)
+        if not self.space.deadline:
+            self._judge(explorer.problem_of(memory), memory.plan)
+            self._fade()
+
+    def _review(self) -> None:
+        """Keep a finished trial if it is the best so far, and plan the next."""
+        self._notice_disturbances()
+        # A wrong guess at where a sparse reward lies may never be contradicted by going there.
+        unpaid = self.objective.unpaid
+        self._unpaid = not self._unpaid and bool(self._earned().max() < unpaid)
+        if len(self._promised):
+            promise = Promise.of(self.trials, self._promised, self._earned())
+            self.promises = [*self.promises[1 - _MOST_PROMISES :], promise]
+        if not self._starts_repeat() or self.objective.flat:
+            self.nominal = self.best = self._next_plan = self._probe = None
+            self._fruitless = 0
+            self._use_belief(self.planning.belief)
+            return
+        planning, steps = self.planning, self._trial.steps(self.space)
+        problem, _ = planning.begin(steps.state[0], steps.context, 0)
+        shortfall, count, best = 0.0, planning.steps(problem), self.best
+        self.best = None
+        if (
+            best
+            and best.space.same(self.space)
+            and len(best.plan.controls) == count
+            and same_context(best.context, steps.context)
+        ):
+            cost = problem.total(best.plan.states, best.plan.controls)
+            self.best = best._replace(plan=dataclasses.replace(best.plan, cost=cost))
+        if len(steps.step) >= count and not planning.samples:
+            states = np.vstack([steps.state[:1], steps.next_state[:count]])
+            controls = steps.control[:count]
+            cost = problem.total(states, controls)
+            if self.best is None or cost < self.best.plan.cost:
+                gains = lqr_gains(problem, states, controls)
+                plan = Plan(states, controls, gains, cost, True, "Measured in a trial.")
+                self.best = Nominal(plan, self.space, steps.context)
+            quiet = QUIET / 100 if self.settings.feedback == "open_loop" else QUIET  # Undamped.
+            if self._expected is not None and self._noise < quiet and self.task:
+                shortfall = max(cost - self._expected, 0)
+        self._choose(self._trial.observations[0], shortfall)
+
+    def _choose(self, observation: Array, shortfall: float = 0.0) -> None:
+        """Search for the plans to try and to trust. The last one fell ``shortfall`` short."""
+        planning, space = self.planning, self.space
+        problem, target = planning.begin(space.states(observation), space.context(observation), 0)
+        earlier = (self._next_plan, self.nominal, self.best)
+        known = {id(each.plan): each.plan for each in earlier if each and each.space.same(space)}
+        guesses = [plan.resized(planning.steps(problem)) for plan in known.values()]
+        plans = planning.search(problem, target, guesses, self._restarts, self.rng)
+        risks = [0.0 if planning.samples else risk(planning.belief, problem, p) for p in plans]
+
+        cost, last = plans[0].cost, self._next_plan.plan.cost if self._next_plan else math.inf
+        self._fruitless = self._fruitless + 1 if abs(cost - last) < 0.01 * abs(cost) else 0
+        self._judge(problem, plans[0], shortfall)
+        self._probe = Probe.near(planning, plans[0], self.trials, self.rng)
+        tried = dataclasses.replace(plans[0], converged=False) if self._probe else plans[0]
+        self._next_plan = Nominal(tried, space, problem.context)
+        trusted, added = min(zip(plans, risks, strict=True), key=lambda x: x[0].cost + x[1])
+        # A trial from this start stands until a plan can be believed to beat it. One that seemed
+        # disturbed may have been lucky, so must be twice as good.
+        best, believed = self.best, (trusted.cost + added + shortfall / 2) / (1 + self.disturbed)
+        if (
+            best
+            and best.plan.cost < believed
+            and np.array_equal(best.plan.states[0], problem.start)
+        ):
+            trusted = best.plan
+        self._adopt(problem, trusted)
+
+    def to_data(self) -> Data:
+        data = super().to_data()
+        data["cache"] |= {
+            "best": self.best and self.best.to_data(),
+            "next_plan": self._next_plan and self._next_plan.to_data(),
+            "probe": self._probe and self._probe._asdict(),
+            "uncertainty": self.uncertainty,
+            "fruitless": self._fruitless,
+            "unpaid": self._unpaid,
+            "schedule": dataclasses.asdict(self._schedule),
+        }
+        promises = [promise._asdict() for promise in self.promises]
+        return data | {"model": self.belief and self.belief.to_data(), "promises": promises}
+
+    def restore(self, data: Data) -> None:
+        self.experience.clear()
+        self.belief = None
+        super().restore(data)
+        self.promises = [Promise(**promise) for promise in data["promises"]]
+        cache = data.get("cache") or {}
+        self.best, self._next_plan = (self._saved_plan(cache.get(k)) for k in ("best", "next_plan"))
+        self._probe = cache.get("probe") and Probe(**cache["probe"])
+        self.uncertainty, self._fruitless = cache.get("uncertainty", 1.0), cache.get("fruitless", 0)
+        self._unpaid = cache.get("unpaid", False)
+        self._schedule = Schedule(**cache.get("schedule", {}))
+        if model := data["model"]:
+            with one_thread():
+                self._use_belief(
+                    Belief.from_data(model, self.fitter, self.rows, self.starts), cache.get("rows")
+                )
+        self._take_earlier_data()
+        self._prepare_feedback(cache)
+        self._explorer = self.belief and self._exploring()

@@ -1,0 +1,245 @@
+"""Model-predictive control: search from each new start, and keep the plan up to date between."""
+
+import math
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from motorlearn.agents.dynamics.space import StateSpace
+from motorlearn.agents.learner.planning import Planning
+from motorlearn.agents.planning.equilibrium import Equilibrium
+from motorlearn.agents.planning.feedback import FeedbackLaw, Replanning
+from motorlearn.agents.planning.problem import Plan, Problem
+from motorlearn.agents.planning.search import arrives
+from motorlearn.arrays import Array, Data
+
+PATIENCE = (10, 160)  # the least and most steps between searches
+NEAR = 0.35  # of the entries' spreads, within which a start can join a plan made for another
+_STRAYED, _RESAMPLE = (
+    0.1,
+    4,
+)  # An open-loop plan is improved once this far off, or this many steps old.
+
+
+class Nominal(NamedTuple):
+    """A plan from the start of an episode, with the space and context that it was made for."""
+
+    plan: Plan
+    space: StateSpace
+    context: Array
+
+    def to_data(self) -> Data:
+        return {"plan": self.plan.to_data(), "space": self.space.to_data(), "context": self.context}
+
+
+def same_context(first: Array, second: Array) -> bool:
+    """Whether they differ by no more than the error of a derived entry."""
+    return first.shape == second.shape and bool(
+        (np.abs(first - second) <= 1e-6 + 1e-3 * np.abs(second)).all()
+    )
+
+
+class WarmStart(NamedTuple):
+    """An agent's memory within an episode.
+
+    Attributes:
+        plan: From the next ``step`` on.
+        target: The best equilibrium, if the task has no deadline.
+        expected: The least that the plan has cost since the last search.
+        next_search: The step before which there is no search for a better plan.
+        patience: The steps between searches, which double each time.
+    """
+
+    plan: Plan
+    step: int
+    space: StateSpace
+    context: Array
+    target: Equilibrium | None = None
+    expected: float = math.inf
+    next_search: int = 0
+    patience: int = PATIENCE[0]
+
+    @property
+    def planned_angles(self) -> Array:
+        return self.plan.states[:, self.space.positions]
+
+
+@dataclass(frozen=True, eq=False)
+class Controller:
+    """Chooses controls. It starts from the ``nominal`` plan, if that begins near enough."""
+
+    planning: Planning
+    feedback: FeedbackLaw
+    restarts: int
+    seed: int
+    nominal: Nominal | None = None
+    _searched: dict[bytes, WarmStart] = field(default_factory=dict, init=False)
+
+    def steer(self, observation: Array, memory: WarmStart | None) -> tuple[Array, WarmStart]:
+        """The control for this step, and the memory for the next."""
+        planning, warm = self.planning, True
+        with np.errstate(all="ignore"):
+            if memory is None or not self._applies(observation, memory):
+                memory, warm = self.join(observation), False
+            problem, memory = self._problem(observation, memory)
+            if planning.samples:
+                control, plan = self._sampled(problem, memory)
+            else:
+                control, plan = self.feedback.act(problem, memory.plan, warm)
+            memory = memory._replace(plan=plan)
+            if self._lost(problem, memory):
+                memory = self.search_again(observation, memory)
+                control, plan = memory.plan.control(problem.start, 0), memory.plan
+        if len(plan.controls) > 1:
+            expected = min(memory.expected, plan.cost)
+            memory = memory._replace(plan=plan.after(1), step=memory.step + 1, expected=expected)
+        return np.nan_to_num(control), memory
+
+    def join(self, observation: Array) -> WarmStart:
+        """A plan from the present step, for an observation that comes with no history."""
+        planning, space, nominal = self.planning, self.planning.space, self.nominal
+        state, step = space.states(observation), space.step(observation)
+        if (
+            nominal
+            and nominal.space.same(space)
+            and len(nominal.context) == len(space.context(observation))
+        ):
+            states = nominal.plan.states[: max(2 * len(nominal.plan.states) // 3, 1)]
+            gaps = np.mean(
+                (space.states(observation, states) - states) ** 2 / planning.belief.scale**2, axis=1
+            )
+            # The nearest point of the plan stands in for a clock.
+            place = step if space.deadline and step is not None else int(gaps.argmin())
+            if (
+                (space.deadline and planning.fully_driven)
+                or gaps[min(place, len(gaps) - 1)] < NEAR**2
+                or (space.deadline and place)
+            ):
+                return self._adapted(observation, nominal, place, place if step is None else step)
+        if (key := observation.tobytes()) not in self._searched:
+            problem, target = planning.begin(state, space.context(observation), step or 0)
+            plan = planning.search(
+                problem, target, [], self.restarts, np.random.default_rng(self.seed)
+            )[0]
+            self._searched.clear()
+            self._searched[key] = self.following(plan, problem, target)
+        return self._searched[key]
+
+    def following(self, plan: Plan, problem: Problem, target: Equilibrium | None) -> WarmStart:
+        step = problem.first_step
+        return WarmStart(
+            plan, step, self.planning.space, problem.context, target, plan.cost, step + PATIENCE[0]
+        )
+
+    def problem_of(self, memory: WarmStart) -> Problem:
+        """The problem that the plan in hand is for."""
+        plan = memory.plan
+        return self.planning.problem(
+            plan.states[0], memory.context, memory.step, len(plan.controls), memory.target
+        )
+
+    def revised(
+        self, observation: Array, memory: WarmStart | None, surprised: bool
+    ) -> WarmStart | None:
+        """The memory after a new fit. One that was ``surprised`` may have hidden a better plan."""
+        planning, space = self.planning, self.planning.space
+        if (
+            memory is None
+            or not memory.space.same(space)
+            or planning.samples != (not memory.plan.gains.any())
+        ):
+            return None
+        state, context = (
+            space.states(observation, memory.plan.states[0]),
+            space.context(observation),
+        )
+        problem, target = planning.begin(state, context, memory.step)
+        plan = memory.plan.resized(planning.steps(problem))
+        plan = plan if planning.samples else planning.planner.solve(problem, plan, 20)
+        memory = memory._replace(
+            plan=plan, space=space, context=context, target=target, expected=plan.cost
+        )
+        soon = min(memory.next_search, memory.step + PATIENCE[0] // 2)
+        return memory._replace(next_search=soon, patience=PATIENCE[0]) if surprised else memory
+
+    def search_again(self, observation: Array, memory: WarmStart) -> WarmStart:
+        """The memory after a search within an episode, which is shorter than one at its start."""
+        planning, space, step = self.planning, self.planning.space, memory.step
+        state = space.states(observation, memory.plan.states[0])
+        problem = planning.problem(state, space.context(observation), step, target=memory.target)
+        known, rng = (
+            memory.plan.resized(planning.steps(problem)),
+            np.random.default_rng([self.seed, step]),
+        )
+        plan = planning.search(
+            problem, memory.target, [known], math.ceil(self.restarts / 4), rng, brief=True
+        )[0]
+        patience = min(2 * memory.patience, 2 * PATIENCE[0] if planning.samples else PATIENCE[1])
+        return memory._replace(
+            plan=plan, expected=plan.cost, next_search=step + patience, patience=patience
+        )
+
+    def _applies(self, observation: Array, memory: WarmStart) -> bool:
+        """Whether the memory is of this episode, in these coordinates and with about this goal."""
+        space = self.planning.space
+        if (
+            self.planning.belief.one_step
+            or not memory.space.same(space)
+            or space.step(observation) not in (None, memory.step)
+        ):
+            return False
+        context = space.context(observation)
+        if context.shape != memory.context.shape:
+            return False
+        return bool(np.abs(context - memory.context).sum() <= 0.2 * np.abs(memory.context).sum())
+
+    def _problem(self, observation: Array, memory: WarmStart) -> tuple[Problem, WarmStart]:
+        """The problem at this step. With no deadline, the plan is drawn out as it runs short."""
+        planning, space, plan = self.planning, self.planning.space, memory.plan
+        state, context = space.states(observation, plan.states[0]), space.context(observation)
+        if (
+            not (space.deadline or planning.samples)
+            and 3 * len(plan.controls) <= 2 * planning.horizon
+        ):
+            plan = plan.resized(planning.horizon)
+        if not same_context(context, memory.context):
+            plan, memory = replace(plan, converged=False), memory._replace(context=context)
+        problem = planning.problem(state, context, memory.step, len(plan.controls), memory.target)
+        return problem, memory._replace(plan=plan)
+
+    def _sampled(self, problem: Problem, memory: WarmStart) -> tuple[Array, Plan]:
+        plan, step = memory.plan, memory.step
+        strayed = not np.abs((problem.start - plan.states[0]) / problem.scale).max() < _STRAYED
+        due = isinstance(self.feedback, Replanning) and (strayed or step % _RESAMPLE == 0)
+        if due or len(plan.controls) == 1:
+            plan = self.planning.resampled(problem, plan, np.random.default_rng([self.seed, step]))
+        return plan.controls[0], plan
+
+    def _lost(self, problem: Problem, memory: WarmStart) -> bool:
+        """Whether it is time to look for a better plan than one that has no end in sight."""
+        planning, plan = self.planning, memory.plan
+        if memory.step < memory.next_search or not isinstance(self.feedback, Replanning):
+            return False
+        if planning.samples or not math.isfinite(plan.cost):
+            return True
+        if planning.space.deadline:
+            return False
+        slipped = plan.cost > memory.expected + 0.3 * abs(memory.expected) + 10 * planning.stake
+        return slipped or (
+            memory.step % PATIENCE[0] == 0
+            and not arrives(problem, plan, memory.target, planning.stake)
+        )
+
+    def _adapted(self, observation: Array, nominal: Nominal, place: int, step: int) -> WarmStart:
+        """The nominal plan from ``place`` on, in a context that an action may have to wait for."""
+        planning, space, plan = self.planning, self.planning.space, nominal.plan.after(place)
+        state, context = space.states(observation, plan.states[0]), space.context(observation)
+        problem, target = planning.begin(state, context, step)
+        if len(plan.controls) > planning.steps(problem):
+            plan = plan.resized(planning.steps(problem))
+        if not same_context(context, nominal.context):
+            plan = planning.moved(
+                problem, target, plan.resized(planning.steps(problem)), nominal.context, self.seed
+            )
+        return self.following(plan, problem, target)

@@ -1,0 +1,302 @@
+"""What an agent has found, how well it predicts, and why it may be failing."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from motorlearn.agents.dynamics.reward import endings, fit_reward, reward_variables
+from motorlearn.agents.dynamics.rows import Rows, spread
+from motorlearn.agents.dynamics.space import StateSpace
+from motorlearn.agents.learner.belief import Belief
+from motorlearn.agents.learner.motion_fit import among
+from motorlearn.agents.learner.promises import Promise
+from motorlearn.arrays import Array
+from motorlearn.files import PathLike, atomic_path
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from motorlearn.agents.learner.agent import Learner
+
+AHEAD = 20  # steps
+LEAST_ROWS = 20
+_POOR_STEP, _POOR_PATH, _POOR_REWARD = 0.2, 0.3, 0.3  # relative errors that spoil plans
+
+
+@dataclass(frozen=True, eq=False)
+class Diagnosis:
+    """Print it, or ``plot`` it. Errors are of a new fit, on the latest quarter of the steps.
+
+    Attributes:
+        structure: What each entry of the flat observation has been found, or told, to be.
+        notes: What else it knows of the system.
+        errors: For 1 step ahead and up to 20, the median error of each entry of the state that is
+            predicted, as a share of how far that entry typically moves in as many steps.
+        rewards: The rewards paid and those predicted, (2, steps), if the reward is learned.
+        set_aside: How many of the ``kept`` steps the motion was not fitted to, by the reason.
+        promises: What each trial's first plan promised, and what the trial earned.
+        cause: The likeliest cause of failure.
+    """
+
+    structure: list[str]
+    notes: list[str]
+    entries: list[int]
+    errors: Array
+    rewards: Array
+    kept: int
+    set_aside: dict[str, int]
+    promises: list[Promise]
+    cause: str
+
+    @property
+    def one_step_error(self) -> float:
+        """That of the worst entry."""
+        return float(self.errors[0].max(initial=0))
+
+    @property
+    def twenty_step_error(self) -> float:
+        """The same, or NaN if no held-out stretch is that long."""
+        return float(self.errors[-1].max(initial=0)) if len(self.errors) == AHEAD else np.nan
+
+    @property
+    def reward_error(self) -> float:
+        """The root mean square, as a share of the rewards' spread; NaN if the reward is known."""
+        return _reward_error(self.rewards)
+
+    def __str__(self) -> str:
+        aside = ", ".join(
+            f"{count:,} ({reason})" for reason, count in self.set_aside.items() if count
+        )
+        lines = [
+            "Observation entries:",
+            *(f"  {k}: {text}" for k, text in enumerate(self.structure)),
+        ]
+        lines += [*self.notes, f"Held-out error one step ahead: {self.one_step_error:.2%}."]
+        if len(self.errors) > 1:
+            lines.append(
+                f"Held-out error {len(self.errors)} steps ahead: "
+                f"{self.errors[-1].max(initial=0):.2%}."
+            )
+        if self.rewards.size:
+            lines.append(f"Held-out error of the reward: {self.reward_error:.2%}.")
+        lines.append(f"Steps set aside, of {self.kept:,} kept: {aside or 'none'}.")
+        for trial, steps, promised, earned in self.promises[-3:]:
+            lines.append(
+                f"Trial {trial} promised {promised:.4g} over {steps} steps, and earned "
+                f"{earned:.4g}."
+            )
+        return "\n".join([*lines, self.cause])
+
+    def plot(self, path: PathLike | None = None) -> "Figure":
+        """A figure of the errors, the rewards and the promises, which is saved if given a path."""
+        import textwrap
+
+        from matplotlib.figure import Figure
+        from matplotlib.ticker import MaxNLocator
+
+        figure = Figure(figsize=(13, 4.6), layout="constrained")
+        figure.suptitle(textwrap.fill(self.cause, 130), fontsize="medium")
+        motion, reward, trials = figure.subplots(1, 3)
+        for entry, errors in list(zip(self.entries, self.errors.T, strict=True))[:10]:
+            label = f"{entry}: {self.structure[entry].partition(',')[0]}"
+            motion.semilogy(
+                np.arange(1, len(errors) + 1), np.maximum(errors, 1e-9), ".-", label=label
+            )
+        motion.set(
+            title="Motion, held out", xlabel="Steps ahead", ylabel="Error, as a share of the change"
+        )
+        reward.set(title="Reward, held out", xlabel="Paid", ylabel="Predicted")
+        if self.rewards.size:
+            reward.plot(*self.rewards, ".")
+            reward.axline((self.rewards[0, 0],) * 2, slope=1, color="grey", linewidth=0.8)
+        else:
+            reward.text(0.5, 0.5, "The reward is known.", ha="center", transform=reward.transAxes)
+        numbers, _, *sums = np.reshape(self.promises, (-1, 4)).T
+        for label, values, style in zip(("Promised", "Earned"), sums, ("o--", "s-"), strict=True):
+            trials.plot(numbers, values, style, label=label)
+        trials.set(title="Each trial's first plan", xlabel="Trial", ylabel="Return over its steps")
+        for axes in (motion, trials):
+            axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+            if axes.lines:
+                axes.legend(fontsize="small")
+        if path is not None:
+            with atomic_path(path) as scratch:
+                figure.savefig(scratch)
+        return figure
+
+
+def diagnose(agent: "Learner") -> Diagnosis:
+    """Fit the agent's models to its older steps, and try them on the rest. It changes nothing."""
+    belief, rows = agent.belief, agent.labelled_rows
+    if belief is None or belief.motion is None or rows.size < LEAST_ROWS:
+        raise ValueError(
+            f"A diagnosis needs {LEAST_ROWS} steps, and the agent has {rows.size}: let it learn "
+            "first."
+        )
+    space, aside = belief.space, belief.motion.aside
+    names = np.column_stack([rows.episode, rows.step])
+    sound, older = ~among(names, aside["glitch"]), np.arange(rows.size) < 0.75 * rows.size
+    motion = agent.fitter.fit(rows.take(sound & older), space, belief.hypothesis, None, tune=True)
+    smooth = rows.take(~older & ~among(names, np.concatenate([*aside.values()])))
+    errors = []
+    for ahead in range(1, AHEAD + 1):
+        if not len(runs := smooth.windows(ahead)[:: 1 + smooth.size // 200]):
+            break
+        states, controls, after = space.transitions(smooth)
+        changes = (after - states)[runs].sum(axis=1)[:, : space.moving]
+        with np.errstate(all="ignore"):
+            ends = motion.dynamics().simulate(states[runs[:, 0]], controls[runs])[:, -1]
+            missed = np.abs((ends - states[runs[:, 0]])[:, : space.moving] - changes)
+        # Against the motion of all its steps, as it may since have learned to keep still.
+        size = np.maximum(np.median(np.abs(changes), axis=0), 0.1 * _usual_change(space, rows))
+        errors.append(np.median(np.nan_to_num(missed, nan=1e9, posinf=1e9), axis=0) / size)
+    table = np.reshape(errors or [np.nan] * space.moving, (-1, space.moving))
+
+    paid, rewards = sound & np.isfinite(rows.rewards), np.empty((2, 0))
+    if not (agent.task or agent.given) and (paid & older).any() and (paid & ~older).any():
+        model, unseen = fit_reward(space, rows.take(paid & older), None), rows.take(paid & ~older)
+        predicted = model.predict(reward_variables(space, unseen), *endings(space, unseen))
+        rewards = np.array([unseen.rewards, predicted])
+    counts = {reason: len(each) for reason, each in aside.items()}
+    entries = space.entries[: space.moving].tolist()
+    cause = _cause(agent, belief, table, rewards, sum(counts.values()) / rows.size)
+    return Diagnosis(
+        _structure(space),
+        _notes(belief),
+        entries,
+        table,
+        rewards,
+        rows.size,
+        counts,
+        agent.promises,
+        cause,
+    )
+
+
+def _usual_change(space: StateSpace, rows: Rows) -> Array:
+    states, _, after = space.transitions(rows)
+    return spread((after - states)[:, : space.moving])
+
+
+def _reward_error(rewards: Array) -> float:
+    if not rewards.size:
+        return np.nan
+    return float(np.sqrt(np.mean((rewards[0] - rewards[1]) ** 2)) / spread(rewards[0, :, None])[0])
+
+
+def _structure(space: StateSpace) -> list[str]:
+    texts, entries = ["unused"] * space.size, space.entries.tolist()
+    for k, entry in enumerate(entries):
+        if k < space.angles:
+            texts[entry] = "angle that wraps" if space.wraps[k] else "angle"
+        elif k < space.positions.stop:
+            texts[entry] = "position, sliding as far as it has seen"
+        elif k < space.speeds.stop:
+            texts[entry] = f"speed of entry {entries[k - space.joints]}"
+        else:
+            texts[entry] = (
+                "state with no speed" if k < space.moving else f"previous action {k - space.moving}"
+            )
+    for cosine, sine in space.pairs.tolist():
+        texts[cosine], texts[sine] = (
+            f"angle, as a cosine and sine with entry {sine}",
+            f"the same angle as entry {cosine}",
+        )
+    for parent, child in zip(
+        *np.nonzero(space.mixing - np.diag(space.mixing.diagonal())), strict=True
+    ):
+        texts[entries[child]] += f", whose joint turns from entry {entries[parent]}"
+    for group, text in (
+        (space.goals, "goal, or other constant of an episode"),
+        (space.derived, "derived from the state"),
+    ):
+        for entry in group.tolist():
+            texts[entry] = text
+    if space.clock:
+        texts[space.clock.entry] = "clock"
+    return texts
+
+
+def _notes(belief: Belief) -> list[str]:
+    space, reward, notes = belief.space, belief.reward, []
+    if space.joints:
+        method = (
+            f"{space.euler} {'semi-implicit ' * space.implicit}Euler substeps"
+            if space.euler
+            else "RK4"
+        )
+        notes.append(f"A step lasts {space.dt:.4g}, integrated by {method}.")
+    if space.deadline:
+        notes.append(f"There is a deadline after {space.deadline} steps.")
+    for side, k in zip(*np.nonzero(np.isfinite(belief.stops)), strict=True):
+        place = belief.stops[side, k] / space.mixing[k, k] + space.offset[k]
+        notes.append(f"Entry {space.entries[k]} meets an end stop at {place:.3g}.")
+    if belief.hypothesis.goal_matters:
+        notes.append("The goals or the clock affect the motion.")
+    if belief.termination:
+        notes.append("Episodes can terminate early.")
+    if reward and reward.region:
+        notes.append(f"The reward is sparse: {reward.jump:.3g} more in one region.")
+    elif reward and len(reward.smooth.terms.directions):
+        kind = "an exact formula" if reward.smooth.exact else "approximated"
+        notes.append(f"The reward{'’s logarithm' * reward.smooth.logarithmic} is {kind}.")
+    return notes
+
+
+def _cause(agent: "Learner", belief: Belief, errors: Array, rewards: Array, aside: float) -> str:
+    """The first link in the chain, from data to plans, that looks broken."""
+    space, reward, last = (
+        belief.space,
+        belief.reward,
+        agent.promises[-1] if agent.promises else None,
+    )
+    worst = [space.entries[int(row.argmax())] if len(row) else 0 for row in np.nan_to_num(errors)]
+    unexplained = rewards.size and np.ptp(rewards[0]) and _reward_error(rewards) > _POOR_REWARD
+    if agent.objective.flat and not unexplained:
+        return (
+            "No state has yet paid more than another, so it is still exploring: let it run "
+            "longer, or give the reward."
+        )
+    if aside > 0.3:
+        return (
+            f"{aside:.0%} of its steps hit stops or are outliers, so the task may rest on "
+            "contact, which the model leaves out."
+        )
+    if errors[0].max(initial=0) > _POOR_STEP:
+        return (
+            f"It cannot predict entry {worst[0]} one step ahead, so the observation may be noisy, "
+            "delayed or missing part of the state, or the data too few."
+        )
+    if (
+        reward
+        and reward.deadline
+        and not reward.deadline.exact
+        and agent.trials < 4 * (space.moving + agent.actions.size)
+    ):
+        return (
+            "What the last step pays is seen only once a trial, and is not yet pinned down: let "
+            "it run longer, or give the reward."
+        )
+    if unexplained and not (reward and reward.region):
+        return (
+            "It predicts the reward poorly, which may depend on something that is not observed: "
+            "give the reward."
+        )
+    if errors[-1].max(initial=0) > _POOR_PATH:
+        return (
+            f"Its predictions of entry {worst[-1]} drift within {len(errors)} steps, so long "
+            "plans rest on feedback: let it run longer."
+        )
+    planning = agent.planning
+    if last and last.promised - last.earned > 0.3 * max(
+        abs(last.promised), last.steps * planning.stake
+    ):
+        return (
+            "Its last plan promised far more than it earned, so plans go where it has few data, "
+            "or exploration upset it: let it run longer."
+        )
+    return (
+        "Its models predict well, so if the return is low the search is the likeliest cause: "
+        "raise horizon or restarts."
+    )

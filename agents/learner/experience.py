@@ -1,0 +1,84 @@
+"""The transitions that an agent keeps, within a fixed capacity."""
+
+from typing import Any
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from motorlearn.agents.dynamics.rows import Rows, spread
+
+
+class Experience:
+    """When it is full, the most crowded rows go first. The newest stay, as unbroken motion."""
+
+    def __init__(self, observed: int, actions: int, capacity: int) -> None:
+        self.capacity = capacity
+        vectors = (np.empty((0, width)) for width in (observed, actions, observed))
+        numbers = (np.empty(0, kind) for kind in (np.float64, np.bool_, np.int64, np.int64))
+        self._rows = Rows._make([*vectors, *numbers])
+        self._new: list[tuple[Any, ...]] = []
+
+    def __len__(self) -> int:
+        return self._rows.size + len(self._new)
+
+    @property
+    def rows(self) -> Rows:
+        if self._new:
+            self._rows, self._new = (
+                _joined(self._rows, Rows._make(zip(*self._new, strict=True))),
+                [],
+            )
+        return self._rows
+
+    def add(self, *row: Any) -> None:
+        """Keep one transition, given as the fields of ``Rows``."""
+        self._new.append(row)
+
+    def extend(self, rows: Rows) -> None:
+        self._rows = _joined(self.rows, rows)
+
+    def prepend(self, rows: Rows) -> None:
+        """Keep earlier data, whose episodes are negative, before all that is here."""
+        own = self.rows
+        self._rows = _joined(
+            own.take(slice(0)),
+            rows._replace(episode=rows.episode + min(own.episode.min(initial=0), 0)),
+        )
+        self.extend(own)
+
+    def clear(self) -> None:
+        self._rows = self.rows.take(slice(0))
+
+    def forget_earlier_rewards(self) -> None:
+        """Keep only the motion of the rows from before the agent's own practice."""
+        rows = self.rows
+        earlier = rows.episode < 0
+        self._rows = rows._replace(rewards=np.where(earlier, np.nan, rows.rewards))
+
+    def thin(self) -> None:
+        """Drop the older of the nearest pairs of rows until the rest fit."""
+        if len(self) <= self.capacity:
+            return
+        rows, newest = self.rows, self.capacity // 8
+        # With the reward and the ending beside the state, rare ones count as uncrowded.
+        points = np.column_stack(
+            [rows.before, rows.actions, np.nan_to_num(rows.rewards), rows.terminated]
+        )
+        points = (points / spread(points))[:-newest]
+        # Exact repeats would all have the same neighbour, and so go one at a time.
+        points += np.random.default_rng(0).normal(0, 1e-9, points.shape)
+        kept = np.arange(len(points))
+        while (excess := len(kept) + newest - self.capacity) > 0:
+            distances, nearest = KDTree(points[kept]).query(points[kept], k=2, eps=0.5)
+            own = np.arange(len(kept))
+            other = np.where(nearest[:, 1] == own, nearest[:, 0], nearest[:, 1])
+            kept = np.delete(
+                kept, np.minimum(own, other)[np.argsort(distances[:, 1], kind="stable")[:excess]]
+            )
+        self._rows = rows.take(np.append(kept, np.arange(len(points), rows.size)))
+
+
+def _joined(first: Rows, second: Rows) -> Rows:
+    return Rows._make(
+        np.concatenate([a, np.asarray(b, a.dtype)]) for a, b in zip(first, second, strict=True)
+    )

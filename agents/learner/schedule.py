@@ -1,0 +1,74 @@
+"""When the models are due to be fitted again."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from motorlearn.agents.dynamics.reward import reward_variables
+from motorlearn.agents.dynamics.rows import Rows
+from motorlearn.agents.learner.belief import Belief
+
+GROWTH = 0.15  # Experience that has grown by this share calls for a new fit.
+SURPRISE = 0.02  # A model that erred by this share of a spread may have hidden a better plan.
+CHECKED = 10  # steps between looks at how well the models have predicted
+
+
+@dataclass
+class Schedule:
+    """The steps since each event, and what has happened since the last fit.
+
+    Attributes:
+        unfitted, untuned: Since the motion was fitted, and since its hyperparameters were.
+        unrewarded: Since the reward was fitted.
+        unchecked: Since predictions were last checked.
+        surprised: Whether either model has mispredicted. ``wrong_reward`` is the reward's part.
+    """
+
+    unfitted: int = 0
+    untuned: int = 0
+    unrewarded: int = 0
+    unchecked: int = 0
+    surprised: bool = False
+    wrong_reward: bool = False
+
+    @property
+    def checks(self) -> bool:
+        """Whether this is one of the steps at which predictions are checked."""
+        return self.unfitted % CHECKED == 0
+
+    def has_grown(self, rows: int) -> bool:
+        return self.untuned >= max(2, GROWTH * rows)
+
+    def worth_a_fit(self, rows: int) -> bool:
+        """Whether an episode that has just ended, with any before it, has added enough."""
+        return self.unfitted >= min(GROWTH / 5 * rows, 25)
+
+    def reward_is_due(self, rows: int) -> bool:
+        return self.wrong_reward and self.unrewarded >= max(CHECKED, GROWTH / 5 * rows)
+
+    def count_step(self) -> None:
+        self.unfitted += 1
+        self.untuned += 1
+        self.unrewarded += 1
+        self.unchecked += 1
+
+    def count_fit(self, motion: bool, tuned: bool) -> None:
+        self.unrewarded, self.unchecked, self.wrong_reward = 0, 0, False
+        if motion:
+            self.unfitted, self.untuned, self.surprised = 0, 0 if tuned else self.untuned, False
+
+    def check(self, belief: Belief, rows: Rows, learns_smooth: bool) -> None:
+        """Set the latest steps against what the models predicted."""
+        assert belief.motion is not None
+        errors = np.abs(belief.motion.errors(rows)) / belief.scale[: belief.space.moving]
+        reward, rows = belief.reward, rows.take(~rows.terminated)
+        if reward and rows.size and (reward.region or learns_smooth):
+            both, fit = reward_variables(belief.space, rows), reward.smooth
+            if reward.region:
+                wrong = np.abs(reward.ordinary(both) - rows.rewards).mean() > 0.6 * reward.jump
+            else:
+                usual = 6 * fit.error + 0.1 * fit.spread + 1e-9 * abs(fit.top)
+                wrong = fit.misses(both, rows.rewards).max() > usual
+            self.wrong_reward |= bool(wrong)
+        self.surprised |= self.wrong_reward or bool(errors.max(initial=0) > SURPRISE)
+        self.unchecked = 0

@@ -1,0 +1,64 @@
+"""The learner's options."""
+
+import dataclasses
+from typing import Any
+
+from motorlearn.agents.models.regressor import Regressor
+from motorlearn.options import check_count, check_flag, check_number
+
+
+@dataclasses.dataclass(frozen=True)
+class PlanningSettings:
+    """How an agent plans.
+
+    Attributes:
+        planner: The trajectory optimiser. By default iLQR, or sampling for discrete actions.
+        feedback: How the plan is followed.
+        restarts: Random starts in a search for a plan, if the task is not an easy one.
+        horizon: The steps that a plan looks ahead, if the task has no deadline. By default, the
+            described horizon, or else half of an episode, from 100 to 250.
+        discount: The weight of each further step's reward. By default 1, or 1 − 1/horizon if
+            episodes can terminate early.
+    """
+
+    planner: str | None = None
+    feedback: str = "replan"
+    restarts: int = 24
+    horizon: int | None = None
+    discount: float | None = None
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "restarts", check_count("restarts", self.restarts, 0, 10_000))
+        if self.horizon is not None:
+            object.__setattr__(self, "horizon", check_count("horizon", self.horizon, 1, 2000))
+        if self.discount is not None:
+            check_number("discount", self.discount, 0, 0.9999, above=True)
+
+
+@dataclasses.dataclass(frozen=True)
+class LearnerSettings(PlanningSettings):
+    """How an agent learns.
+
+    Attributes:
+        regressor: A regressor, or its name, to use in place of the agent's own model of motion.
+        model: Earlier data to start from.
+        exploration: The noise on the actions at first, as a share of their limits, or the chance
+            of a random discrete action.
+        warm_up: Steps at the very start that are only noise.
+        within_trials: Whether to refit during a trial too, and not only after it.
+        capacity: The most transitions that it keeps.
+    """
+
+    regressor: str | Regressor | None = None
+    model: Any = None
+    exploration: float = 0.15
+    warm_up: int = 6
+    within_trials: bool = True
+    capacity: int = 2000
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_number("exploration", self.exploration, 0, 1)
+        object.__setattr__(self, "capacity", check_count("capacity", self.capacity, 50, 100_000))
+        check_count("warm_up", self.warm_up, 2, self.capacity)
+        check_flag("within_trials", self.within_trials)

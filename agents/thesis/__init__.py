@@ -1,0 +1,1 @@
+"""The papers' own methods that no default uses."""
