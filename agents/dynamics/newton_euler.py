@@ -90,7 +90,9 @@ def place_links(chain: Array, joints: int, x: Array, work: Array) -> None:
         sv.put_inertia(work, at + _TOTAL, total)
         sv.put(work, at + _BY_ALPHA, force)
         for j in range(i + 1):
-            work[i * joints + j] = sv.power(sv.spatial(work, RECORDS + j * RECORD + SCREW), force)
+            work[i * joints + j] = sv.work_rate(
+                sv.spatial(work, RECORDS + j * RECORD + SCREW), force
+            )
         work[i * joints + i] += chain[HEADER + i * ROW + ROTOR]
 
 
@@ -131,7 +133,7 @@ def accelerate(chain: Array, joints: int, x: Array, work: Array) -> None:
     find_forces(chain, joints, work)
     for i in range(joints):
         row, at = HEADER + i * ROW, RECORDS + i * RECORD
-        net = -sv.power(sv.spatial(work, at + SCREW), sv.spatial(work, at + FORCE))
+        net = -sv.work_rate(sv.spatial(work, at + SCREW), sv.spatial(work, at + FORCE))
         net -= chain[row + VISCOUS] * work[at + SPEED]
         if chain[row + DRY]:
             net -= chain[row + DRY] * slipping(chain, i, work)
@@ -179,8 +181,8 @@ def vary(
     alpha = sv.plus(sv.plus(sv.plus(STILL, bend, by[0]), drift, 2 * by[1]), screw, by[2])
     for i in range(base + 1, joints):  # These joints move too, so turning the force is no change.
         at = RECORDS + i * RECORD
-        work[COLUMN + i] += sv.power(alpha, sv.spatial(work, at + _BY_ALPHA))
-        work[COLUMN + i] += sv.power(beta, sv.spatial(work, at + _BY_BETA))
+        work[COLUMN + i] += sv.work_rate(alpha, sv.spatial(work, at + _BY_ALPHA))
+        work[COLUMN + i] += sv.work_rate(beta, sv.spatial(work, at + _BY_BETA))
     if base >= 0:
         at = RECORDS + link * RECORD
         force = sv.momentum(sv.inertia_at(work, at + _TOTAL), alpha)
@@ -188,7 +190,7 @@ def vary(
         force = sv.plus(force, sv.cross_force(beta, sv.spatial(work, at + _MOMENTUM)), 1.0)
         force = sv.plus(force, sv.cross_force(screw, sv.spatial(work, at + FORCE)), by[0])
         for i in range(base + 1):
-            work[COLUMN + i] += sv.power(sv.spatial(work, RECORDS + i * RECORD + SCREW), force)
+            work[COLUMN + i] += sv.work_rate(sv.spatial(work, RECORDS + i * RECORD + SCREW), force)
 
 
 @jit_rigid()

@@ -81,9 +81,9 @@ def goal_region(Z: Array, space: StateSpace, paid: Mask, unpaid: Mask) -> Terms 
     return region if precision > _PRECISE else None
 
 
-def bowl(directions: Array, angles: int, centres: Array, weights: Array) -> Terms:
-    """Σ weight·(direction·z − centre)², the short way round for the first ``angles`` variables."""
-    kinds = np.where(directions[:, :angles].any(axis=1), WRAPPED, SQUARE)
+def bowl(directions: Array, turning: Mask, centres: Array, weights: Array) -> Terms:
+    """Σ weight·(direction·z − centre)², the short way round where it is ``turning``."""
+    kinds = np.where(turning, WRAPPED, SQUARE)
     factors = np.column_stack([np.arange(len(kinds)), kinds, centres, np.ones(len(kinds))])
     return Terms(directions, factors, padded([(f,) for f in range(len(kinds))]), weights).compact()
 
@@ -123,4 +123,4 @@ def _bowl(
     depths = gaps**2 @ weights
     edge = np.quantile(depths[paid], 0.98, method="higher")
     precision = paid.sum() / (paid.sum() + np.sum(depths[unpaid] <= edge))
-    return float(precision), bowl(directions, angles, centres, weights / max(edge, 0.3))
+    return float(precision), bowl(directions, turning, centres, weights / max(edge, 0.3))

@@ -14,7 +14,7 @@ import numpy as np
 
 from motorlearn.agents.dynamics import dictionary as role
 from motorlearn.agents.dynamics.dictionary import make_dictionary
-from motorlearn.agents.dynamics.pursuit import Pursuit
+from motorlearn.agents.dynamics.pursuit import EXACT, Pursuit
 from motorlearn.agents.dynamics.region import find_region, split_levels
 from motorlearn.agents.dynamics.rows import Rows
 from motorlearn.agents.dynamics.space import StateSpace
@@ -25,6 +25,7 @@ from motorlearn.arrays import Array, Data, Indices, Mask
 MOST_ROWS = 400  # that a function is fitted to
 FEW_ROWS = 24  # below which terms cannot be chosen one at a time
 _MOST_FORMULA, _MOST_SHAPES = 40, 16  # terms
+_SHORT = 6  # terms
 _DECADES = 3  # over which tiny rewards must range, for their logarithm to be tried
 
 
@@ -220,8 +221,12 @@ def _fit(both: tuple[Array, Array], y: Array, roles: Indices, earlier: Fit | Non
         fit = _best(fit, partial(Pursuit, fit.dictionary, Z, y[rows], _roots(y[rows])))
     result = Fit(fit.result(), reads_next, logarithmic, fit.exact)
     error = float(np.sqrt(np.mean((result.terms.values(both[reads_next]) - y) ** 2)))
-    y = np.exp(y) if logarithmic else y
-    return _bounded(result._replace(error=error), y, fit.unbounded or not fit.exact)
+    # It must also match the rows that counted for little, and those that it was not fitted to.
+    exact = fit.exact and error <= 10 * EXACT * y.std() + EXACT / 10 * np.abs(y).max()
+    # Enough terms match anything smooth over a small range, though not to the last digit.
+    exact = exact and (len(fit.chosen) <= _SHORT or error <= 1e-9 * y.std())
+    result = result._replace(error=error, exact=bool(exact))
+    return _bounded(result, np.exp(y) if logarithmic else y, fit.unbounded or not exact)
 
 
 def _best(first: Pursuit, fresh: Callable[[], Pursuit]) -> Pursuit:

@@ -86,7 +86,7 @@ def plus(a: Spatial, b: Spatial, times: float) -> Spatial:
 
 
 @inline
-def power(motion: Spatial, force: Spatial) -> float:
+def work_rate(motion: Spatial, force: Spatial) -> float:
     return dot(motion[0], force[0]) + dot(motion[1], force[1])
 
 

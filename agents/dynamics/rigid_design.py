@@ -90,7 +90,7 @@ def _by_geometry(chain: Array, work: Array, order: Indices, link: int, out: Arra
                 column, by = k, (0.0, 0.0, 1.0)
         elif order[link] >= chain[0]:
             by = work[at + ne.PLACE], work[at + ne.SPEED], work[NET + link]
-            work[COLUMN + link] = sv.power(screw, sv.spatial(work, at + ne.FORCE))
+            work[COLUMN + link] = sv.work_rate(screw, sv.spatial(work, at + ne.FORCE))
         else:  # To tilt an axis, tilt all from the joint on, and tilt the links back beyond it.
             spin = sv.cross(axis, sv.vector(work, at + ne.FRAME + 3 * k))
             back = spin, sv.cross(origin, spin)
@@ -124,6 +124,6 @@ def _by_moments(work: Array, order: Indices, link: int, columns: Array, out: Arr
             )
             sv.put(columns, 6 * a, (velocity, acceleration))
             for b in range(a + 1):
-                both = sv.power((acceleration, velocity), sv.spatial(columns, 6 * b))
+                both = sv.work_rate((acceleration, velocity), sv.spatial(columns, 6 * b))
                 out[order[j], entry] = both / 2 if a == b else both
                 entry += 1

@@ -88,13 +88,8 @@ def _onset(inputs: Array, changes: Array, reached: Array) -> float:
         residuals = linear_residuals(inputs, changes[:, None], weights)[:, 0]
         usual = np.quantile(np.abs(residuals[inside]), 0.7) + 1e-3 * np.abs(changes).mean() + 1e-30
         weights = np.where(inside, 1.0, 0.1) / (1 + (residuals / (2 * usual)) ** 2) ** 2
-    order = np.argsort(-reached)
-    order = order[~inside[order]]
-    pushed = residuals[order] < -FAR / 3 * usual
-    # Count the pushed rows beyond each place, less a part of the others.
-    count = int(np.cumsum(np.where(pushed, 1.0, -0.3)).argmax()) + 1
-    beyond, elsewhere = residuals[order[:count]], np.quantile(np.abs(residuals[inside]), 0.95)
-    sudden = -beyond.min() > max(FAR * usual, 2 * elsewhere, np.median(np.abs(changes)))
-    one_way = np.sum(beyond > FAR / 3 * usual) <= 0.25 * pushed[:count].sum()
+    edge, elsewhere = residuals[~inside], np.quantile(np.abs(residuals[inside]), 0.95)
+    sudden = -edge.min() > max(FAR * usual, 2 * elsewhere, np.median(np.abs(changes)))
+    one_way = edge.max() < -0.5 * edge.min()
     # Light contact looks like free motion to this model, so the whole edge is left out.
-    return float(reached[order[-1]]) if sudden and one_way else np.inf
+    return float(reached[~inside].min()) if sudden and one_way else np.inf

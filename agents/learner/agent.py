@@ -112,6 +112,8 @@ class Learner(PlanningAgent):
         """The controller for practice. While no state has paid best, it heads for new ones."""
         controller = self._best_controller
         planning, nominal = controller.planning, self._next_plan
+        if self.objective.distrust:
+            planning = dataclasses.replace(planning, objective=self.objective)
         if self._probe and self._probe.suits(self.space):
             planning = dataclasses.replace(planning, objective=self._probe.added_to(planning))
         elif self._roams:

@@ -181,7 +181,7 @@ class Belief:
 
 def state_scale(space: StateSpace, states: Array) -> Array:
     """The spread of each entry. An angle's is a radian, whatever has been seen of it."""
-    scale = states.std(axis=0)
+    scale = np.maximum(states.std(axis=0), np.ptp(states, axis=0) / 4)  # It may mostly keep still.
     scale[: space.angles], scale[space.moving :] = 1.0, space.limits if space.carries else 0
     scale = np.where(scale > 1e-9 * np.abs(states).max(axis=0), scale, 1.0)
     # In a step that turns a joint by less than this, nothing much happens.

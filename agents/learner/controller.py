@@ -129,7 +129,13 @@ class Controller:
     def following(self, plan: Plan, problem: Problem, target: Equilibrium | None) -> WarmStart:
         step = problem.first_step
         return WarmStart(
-            plan, step, self.planning.space, problem.context, target, plan.cost, step + PATIENCE[0]
+            plan,
+            step,
+            self.planning.space,
+            problem.context,
+            target,
+            plan.cost,
+            step + (PATIENCE[0] if self.planning.samples else 1),
         )
 
     def problem_of(self, memory: WarmStart) -> Problem:
@@ -242,4 +248,5 @@ class Controller:
             plan = planning.moved(
                 problem, target, plan.resized(planning.steps(problem)), nominal.context, self.seed
             )
-        return self.following(plan, problem, target)
+        # If the plan cannot be brought to this start, there is a search at once.
+        return self.following(plan, problem, target)._replace(next_search=step)

@@ -79,12 +79,8 @@ class Probe(NamedTuple):
         space, objective = planning.space, planning.objective
         assert space.deadline is not None
         weights = _INSISTENCE * space.deadline * objective.stake / self.scale**2
-        aim = bowl(
-            np.eye(len(weights), len(space.roles)),
-            space.angles * bool(space.wraps.any()),
-            self.end,
-            weights,
-        )
+        turning = np.pad(space.wraps, (0, len(weights) - space.angles))
+        aim = bowl(np.eye(len(weights), len(space.roles)), turning, self.end, weights)
         pull = TermsCost(space, aim, lambda x: (x, np.ones(len(x))), only=space.deadline - 1)
         return objective._replace(cost=Sum((objective.cost, pull)))
 

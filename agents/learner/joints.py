@@ -63,6 +63,8 @@ def find_joints(
         found = []
         for change, mean in sums if speeds else ():
             moves = change[:, position] - (0 if parent is None else sign * change[:, parent])
+            if not np.quantile(np.abs(moves), 0.5):  # What mostly keeps still is no position.
+                continue
             fits = zip(speeds, *_fit(moves, mean[:, speeds], change[:, speeds]), strict=True)
             # Over a window, anything smooth is easier to match.
             found += [

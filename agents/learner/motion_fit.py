@@ -24,6 +24,7 @@ from motorlearn.arrays import Array, Data, Indices, Mask
 
 _CONTEST_ROWS = 160  # that each rival is fitted to
 _CHAIN_ROWS = 200  # by which a chain's joints must have been made out
+_POOR = 0.03  # a relative error of one step, at which the joints themselves are in doubt
 _GOOD = 3e-3  # a relative error of one step, at which a model needs no more freedom
 
 
@@ -171,16 +172,22 @@ class MotionFitter:
 
         A change that adds freedom has to do clearly better, and one that takes it away no worse.
         """
+        space = self.space(rows, hypothesis)
+        moved = space.entries[: space.moving]
+        # Any model predicts a system at rest.
+        changes = (rows.after - rows.before)[:, moved]
+        activity = np.abs(changes / spread(changes)).mean(axis=1)
+        whole, rows = rows, rows.take(activity >= 0.2 * activity.mean())
+        if rows.size < 12:
+            return hypothesis
         cut = 2 * rows.size // 3
         seen, unseen = (
             rows.take(sample(cut, _CONTEST_ROWS)),
             rows.take(cut + sample(rows.size - cut, 200)),
         )
-        space = self.space(rows, hypothesis)
-        moved = space.entries[: space.moving]
 
         def error(rival: Hypothesis) -> float:
-            motion = self.fit(seen, self.space(rows, rival), rival, None, tune=True)
+            motion = self.fit(seen, self.space(whole, rival), rival, None, tune=True)
             states, controls, _ = motion.space.transitions(unseen)
             with np.errstate(all="ignore"):
                 after = motion.dynamics().simulate(states, controls[:, None])[:, 1]
@@ -200,12 +207,15 @@ class MotionFitter:
         rigid = self.name == "lagrangian"
         flips = [lone] * (len(lone) > 1 and not rigid) + [[entry] for entry in lone[:MAX_JOINTS]]
         for entries in flips:
-            if rigid and least < _GOOD:
+            if rigid and least < _GOOD and len(lone) > 3:  # Each fit of a long chain is slow.
                 break
             angles = {*hypothesis.angles} ^ {*entries} if len(entries) == 1 else {*entries}
             rival = hypothesis._replace(angles=tuple(sorted(angles)))
-            needed = 0.7 if rigid or len(angles) > len(hypothesis.angles) else 1.1
-            if rival != hypothesis and (found := error(rival)) < needed * least:
+            plain = len(angles) < len(hypothesis.angles)
+            needed = 0.7 if rigid else 1.1 if plain else 0.5
+            if rival != hypothesis and (found := error(rival)) < max(
+                needed * least, plain * _GOOD / 10
+            ):
                 hypothesis, least = rival, found
         gated = self.name == "hyperbf" and self.regressor is None
         varied = len(space.goals) and len(np.unique(seen.before[:, space.goals], axis=0)) > 2
@@ -218,7 +228,7 @@ class MotionFitter:
         }
         for name in (name for name, open_ in options.items() if open_ and rows.size >= 50):
             plain = getattr(hypothesis, name) == getattr(Hypothesis(), name)
-            if least > _GOOD or not plain:
+            if least > (_POOR if name == "second_order" else _GOOD) or not plain:
                 changed: Data = {name: not getattr(hypothesis, name)}
                 rival = hypothesis._replace(**changed)
                 if (found := error(rival)) < (0.5 if plain else 1.2) * least:

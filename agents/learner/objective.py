@@ -42,6 +42,8 @@ class PlanningObjective(NamedTuple):
         guards: The part of the cost that keeps plans from end stops, for a stake of 1.
         undecided: Whether no state has paid better than another, though the last step yet may.
         unpaid: If a sparse reward alone says where to go, the most that a step outside it earns.
+        distrust: What takes back an approximate reward's promises, beyond the states seen. Practice
+            goes without it, and so finds out.
     """
 
     cost: Cost
@@ -53,6 +55,7 @@ class PlanningObjective(NamedTuple):
     guards: Cost | None = None
     undecided: bool = False
     unpaid: float = -np.inf
+    distrust: Cost | None = None
 
     @property
     def flat(self) -> bool:
@@ -124,6 +127,8 @@ class ObjectiveBuilder:
             and not (self.given and self.given.goals)
         ):
             objective = objective._replace(unpaid=reward.best - 0.7 * reward.jump)
+        if reward and not (self.given or reward.smooth.exact or space.deadline) and stake:
+            objective = objective._replace(distrust=self._distrust(reward.smooth))
         return self._with_ending(objective, forgone) if self.belief.termination else objective
 
     def _learned(self, reward: RewardModel) -> tuple[list[Cost], float, float, bool]:
@@ -163,6 +168,23 @@ class ObjectiveBuilder:
             reward.best if smooth.logarithmic else forgone,
             shaped or not smooth.exact,
         )
+
+    def _distrust(self, fit: Fit) -> Cost | None:
+        space, states = self.belief.space, self.belief.space.states(self.rows.after)
+        places = np.delete(np.arange(space.moving), space.speeds)
+        turning = np.pad(space.wraps, (0, len(places) - space.angles))
+        centre = middle(states[:, places], turning)
+        squares = offsets(states[:, places], centre, turning) ** 2
+        weights = 1 / (squares.max(axis=0) + 1e-300)
+        weights /= 2 * (squares @ weights).max() + 1e-300
+        unit, most = np.eye(len(space.roles))[places], 2 * (fit.ceiling - fit.top)
+
+        def beyond(depths: Array) -> tuple[Array, Array]:
+            outside = np.maximum(depths, 1)
+            return most * (1 - 1 / outside), most * (depths > 1) / outside**2
+
+        seen = bowl(unit, turning, centre, weights)
+        return TermsCost(space, seen, beyond) if most < np.inf else None
 
     def _regret(self, fit: Fit, best: float, only: int | None = None) -> Cost:
         def link(values: Array) -> tuple[Array, Array]:
@@ -276,7 +298,7 @@ class ObjectiveBuilder:
         n, turning = space.moving, np.arange(len(belief.scale)) < space.angles
         start, states = middle(belief.starts, turning), space.states(rows.after)
         squares = np.mean(offsets(states, start, turning) ** 2, axis=0) + 1e-6 * belief.scale**2
-        strays = bowl(np.eye(n, len(space.roles)), space.angles, start[:n], 1 / (n * squares[:n]))
+        strays = bowl(np.eye(n, len(space.roles)), turning[:n], start[:n], 1 / (n * squares[:n]))
         parts = [
             objective.cost,
             TermsCost(space, strays, lambda x: (caution * np.log1p(x), caution / (1 + x))),

@@ -143,8 +143,15 @@ class Planning:
         if self.samples:
             return [self._sample(problem, known, rng)]
         iterations = SOLVE_ITERATIONS // (4 if brief else 1 if self.space.deadline else 2)
-        guesses = [*known, target.holding(problem, None, steps) if target else self.rest(problem)]
-        guesses += [self.rest(problem)] * bool(target and self.fully_driven)
+        guesses: list[Guess] = [*known]
+        if target:
+            holds = [
+                target._replace(gains=gains).holding(problem, None, steps)
+                for gains in (target.gains, target.gentle)
+            ]
+            guesses.append(min(holds, key=lambda hold: problem.total(*problem.run(hold))))
+        if self.fully_driven or not target:
+            guesses.append(self.rest(problem))
         plans = [planner.solve(problem, guess, iterations) for guess in guesses]
         best = min(plans, key=lambda plan: plan.cost)
         # With torque to spare and no need to swing, there is no better optimum to look for.

@@ -18,6 +18,7 @@ from motorlearn.agents.learner.settings import LearnerSettings
 from motorlearn.agents.learner.spaces import ActionScale, observation_bounds
 from motorlearn.agents.learner.trial import Trial
 from motorlearn.agents.planning.catalogue import make_feedback, make_planner
+from motorlearn.agents.planning.cost import Sum
 from motorlearn.agents.planning.problem import Plan, Problem
 from motorlearn.agents.stepwise import StepwiseAgent, Transition
 from motorlearn.agents.world import Env, World
@@ -246,9 +247,12 @@ class PlanningAgent(StepwiseAgent):
         if not (belief.space.deadline or settings.planner):
             # With no deadline a plan is improved again and again, so it need not be as exact.
             planner = make_planner("ilqr", tolerance=1e-4)
+        wary = objective
+        if objective.distrust:
+            wary = objective._replace(cost=Sum((objective.cost, objective.distrust)))
         planning = Planning(
             belief,
-            objective,
+            wary,
             planner,
             horizon,
             discount,

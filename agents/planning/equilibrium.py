@@ -17,13 +17,17 @@ _REGULATED = 150  # steps over which a regulator's gains settle
 
 
 class Equilibrium(NamedTuple):
-    """A state that ``control`` holds, its cost a step, and LQR's gains and cost-to-go about it."""
+    """A state that ``control`` holds, its cost a step, and LQR's gains and cost-to-go about it.
+
+    The ``gentle`` gains spare the control, and so saturate later and catch from further off.
+    """
 
     state: Array
     control: Array
     cost: float
     gains: Array
     hessian: Array
+    gentle: Array
 
     def nearest(self, problem: Problem, cost: Cost, angles: int, stake: float) -> "Equilibrium":
         """The same posture in the turn nearest to the start, if the cost is the same there."""
@@ -104,9 +108,10 @@ def best_equilibrium(problem: Problem, cost: Cost, guesses: Array) -> Equilibriu
     )
     # A little of every entry, so that the regulator stabilises those that the cost ignores.
     hessian[n:, n:] += np.diag(1e-3 * size / np.append(units[n:], scale) ** 2)
-    return Equilibrium(
-        one.state[0], one.control[0], float(costs[best]), *_regulator(jacobian, hessian)
-    )
+    gains, to_go = _regulator(jacobian, hessian)
+    hessian[n : n + m, n : n + m] += np.diag(100 * size / units[n:] ** 2)
+    gentle = _regulator(jacobian, hessian)[0]
+    return Equilibrium(one.state[0], one.control[0], float(costs[best]), gains, to_go, gentle)
 
 
 def mixture_cost_to_go(problem: Problem, state: Array, choices: Array) -> Array:

@@ -113,10 +113,14 @@ class Plan:
         return replace(self, states=states, controls=controls, gains=gains)
 
     def resized(self, steps: int) -> "Plan":
-        """A guess of this many steps: the plan cut short, or with its last step repeated."""
-        rows = np.minimum(np.arange(steps + 1), len(self.controls) - 1)
-        states = self.states[np.minimum(np.arange(steps + 1), len(self.controls))]
-        return Plan(states, self.controls[rows[:-1]], self.gains[rows[:-1]], self.cost)
+        """A guess of this many steps: the plan cut short, or drawn out by repeating a late step.
+
+        The very last steps will not do, as their gains look too short a way ahead to stabilise.
+        """
+        count = len(self.controls)
+        last = count - 1 - count // 6 * bool(self.gains.any()) if steps > count else count
+        rows = np.minimum(np.arange(steps + 1), last)
+        return Plan(self.states[rows], self.controls[rows[:-1]], self.gains[rows[:-1]], self.cost)
 
     def to_data(self) -> Data:
         """What files hold, which are also the arguments of a copy."""
