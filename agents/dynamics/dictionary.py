@@ -28,6 +28,7 @@ class Dictionary(NamedTuple):
         bases: Sets of terms for a reward. The first spans a parabola in each variable. The others
             span the squared errors of a linkage's points and speeds from a periodic reference.
         linkages: Sets that span the points of a planar linkage, their speeds, and a spatial one's.
+        distance: The set that spans the squared distance from a linkage's point to a goal, if any.
     """
 
     directions: Array
@@ -37,6 +38,7 @@ class Dictionary(NamedTuple):
     norms: list[Indices]
     bases: list[Basis]
     linkages: list[Basis]
+    distance: Basis
 
 
 def make_dictionary(Z: Array, roles: Indices) -> Dictionary:
@@ -70,6 +72,9 @@ def make_dictionary(Z: Array, roles: Indices) -> Dictionary:
         shapes += [(terms.ABSOLUTE, knot, gain) for knot in (0.0, *knots[1:-1])]
         shapes += [(terms.SQUARE, knot, gain) for knot in knots[::3]]
         shapes += [(terms.GAUSSIAN, at, k * gain) for at in (0.0, *knots[::3]) for k in (0.3, 1.0)]
+        shapes += [
+            (terms.GAUSSIAN, at, 3 * gain) for at in np.linspace(knots[0], knots[-1], 8)[1:-1]
+        ]
         add(direction, *shapes, shaped=True)
 
     square, waves = (terms.SQUARE, 0.0, 1.0), [(terms.COSINE, at, 1.0) for at in (0, np.pi / 2)]
@@ -134,7 +139,7 @@ def make_dictionary(Z: Array, roles: Indices) -> Dictionary:
 
 def _bases(
     table: Array, owners: Indices, lone: Mask, linked: Mask
-) -> tuple[list[Basis], list[Basis]]:
+) -> tuple[list[Basis], list[Basis], Basis]:
     """``owners`` is the role of the variable that each factor reads first."""
 
     def of(kind: int, wanted: tuple[int, ...], among: Mask) -> list[tuple[int, ...]]:
@@ -154,8 +159,11 @@ def _bases(
         of(terms.LINE, moved, lone & (table[:, 4] > 0))
         + of(terms.SQUARE, moved, lone & (table[:, 4] > 0))
     ]
+    distance = sorted((products(waves, goals) | products(goals, goals)) - {()}) * (len(waves) > 1)
+    if distance and len(goals) > 1:
+        bases.append(sorted({*bases[0], *distance}))
     if len(waves) * len(speeds) ** 2 + len(plain) ** 2 > 2000:
-        return bases, [waves[1:] + plain + speeds[1:]]
+        return bases, [waves[1:] + plain + speeds[1:]], distance
     for count in range(2 * bool(clock), len(clock) + 1, 2):
         references = goals + clock[:count]
         basis = products(waves, speeds, references) | products(waves, speeds, speeds)
@@ -163,7 +171,7 @@ def _bases(
         bases.append(sorted((basis | products(references, references)) - {()}))
     one: Basis = [()]
     linkages = (products(waves, each) | {*plain, *speeds} for each in (one, speeds, waves))
-    return bases, [sorted(basis - {()}) for basis in linkages]
+    return bases, [sorted(basis - {()}) for basis in linkages], distance
 
 
 _BOUNDED = (terms.COSINE, terms.WRAPPED, terms.GAUSSIAN, terms.BUMP)

@@ -57,6 +57,21 @@ def clipped(states: Array, controls: Array, after: Array, bounds: Array) -> Mask
     return found if (~found).sum() >= max(len(found) / 4, 3) else np.zeros_like(found)
 
 
+def suspects(inputs: Array, changes: Array) -> Mask:
+    """The few rows, if any, that break a linear law which all the others follow closely.
+
+    A flexible model would bend to fit them, so it is first fitted without them.
+    """
+    found, weights = np.zeros(len(inputs), dtype=bool), None
+    if len(inputs) < 6 * inputs.shape[1]:
+        return found
+    for _ in range(6):
+        sizes = np.abs(linear_residuals(inputs, changes, weights) / spread(changes)).max(axis=1)
+        weights = 1 / np.maximum(sizes, np.median(sizes) + 1e-9) ** 2
+    found = sizes > max(10 * FAR * np.quantile(sizes, 0.85), 0.5)
+    return found & (found.mean() <= 0.1)
+
+
 def outlying(errors: Array, changes: Array, precisions: Array) -> Mask:
     """The rows that a fit misses by far more than nearly all others, and by enough to matter."""
     sizes = np.abs(errors) * np.sqrt(precisions)[:, None]

@@ -14,6 +14,7 @@ import numpy as np
 
 from motorlearn.agents.dynamics import dictionary as role
 from motorlearn.agents.dynamics.dictionary import make_dictionary
+from motorlearn.agents.dynamics.distance import fit_distance
 from motorlearn.agents.dynamics.pursuit import EXACT, Pursuit
 from motorlearn.agents.dynamics.region import find_region, split_levels
 from motorlearn.agents.dynamics.rows import Rows
@@ -26,6 +27,7 @@ MOST_ROWS = 400  # that a function is fitted to
 FEW_ROWS = 24  # below which terms cannot be chosen one at a time
 _MOST_FORMULA, _MOST_SHAPES = 40, 16  # terms
 _SHORT = 6  # terms
+_FAR_BETTER = 30.0  # in squared error, for a formula that is not exact to be preferred
 _DECADES = 3  # over which tiny rewards must range, for their logarithm to be tried
 
 
@@ -153,7 +155,10 @@ def fit_reward(
     if rows.terminated.all():  # What follows a task of one step is of no account.
         own = own[0], own[0]
     values = y[plain]
-    if levels := split_levels(values, own[1][:, roles == role.CONTROL]):
+    # In a task of one step, whether an action is paid is mostly a matter of chance.
+    if not rows.terminated.all() and (
+        levels := split_levels(values, own[1][:, roles == role.CONTROL])
+    ):
         unpaid, paid, jump = levels
         region = find_region(own[1], space, paid, unpaid)
         usual = unpaid if unpaid.sum() >= min(paid.sum(), FEW_ROWS) else paid
@@ -226,6 +231,17 @@ def _fit(both: tuple[Array, Array], y: Array, roles: Indices, earlier: Fit | Non
     # Enough terms match anything smooth over a small range, though not to the last digit.
     exact = exact and (len(fit.chosen) <= _SHORT or error <= 1e-9 * y.std())
     result = result._replace(error=error, exact=bool(exact))
+    for side in () if exact or logarithmic or not fit.dictionary.distance else sides:
+        controls = np.flatnonzero(roles == role.CONTROL)
+        dictionary = make_dictionary(both[side][rows], roles)
+        if terms := fit_distance(
+            dictionary, dictionary.distance, both[side][rows], y[rows], controls
+        ):
+            rival = float(np.sqrt(np.mean((terms.values(both[side]) - y) ** 2)))
+            if rival < 0.3 * error:
+                return _bounded(
+                    Fit(terms, side, exact=bool(rival < 1e-6 * y.std()), error=rival), y, False
+                )
     return _bounded(result, np.exp(y) if logarithmic else y, fit.unbounded or not exact)
 
 
@@ -239,18 +255,22 @@ def _best(first: Pursuit, fresh: Callable[[], Pursuit]) -> Pursuit:
             formulas[-1].span(basis)
     if formulas[-1].exact or rows < FEW_ROWS:
         return formulas[-1] if formulas[-1].exact else first
-    shapes = fresh()
-    shapes.approximate(min(rows // 4, _MOST_SHAPES), min(rows, 10 + rows / 3))
-    if shapes.exact:
+    # Neighbouring steps repeat much of what each says, unless they are paid by chance.
+    shapes, chance = fresh(), bool((first.root == 1).all())
+    shapes.approximate(min(rows // 4, _MOST_SHAPES), rows if chance else min(rows, 10 + rows / 3))
+    if shapes.exact or chance:
         return shapes
     return min(
-        [shapes, *formulas], key=lambda fit: fit.held_out_error() * (1 if fit is shapes else 30)
+        [shapes, *formulas],
+        key=lambda fit: fit.held_out_error() * (1 if fit is shapes else _FAR_BETTER),
     )
 
 
 def _roots(y: Array) -> Array:
     """How much each error counts. Plans end up among the best rewards, so those count most."""
     gaps = y.max() - y
+    if len(np.unique(y)) <= 3:  # Hits and misses count alike, so that their mean is fitted.
+        return np.ones(len(y))
     roots: Array = (gaps.mean() + 1e-300) / (gaps + np.median(gaps) + 0.1 * gaps.mean() + 1e-300)
     return roots
 

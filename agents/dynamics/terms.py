@@ -1,6 +1,6 @@
 """Sums of products of simple functions, with analytic derivatives.
 
-    f(z) = Σₖ wₖ Πⱼ gⱼ(dⱼ·z) + Σₙ wₙ |Dₙ z|
+    f(z) = Σₖ wₖ Πⱼ gⱼ(dⱼ·z) + Σₙ wₙ |Dₙ z| − √(Σₖ vₖ Πⱼ gⱼ(dⱼ·z))
 
 Each factor g is a line, a square, a wave, a hinge or a Gaussian of one direction d. Rewards, the
 odds of terminating and kinematics all take this form.
@@ -31,6 +31,7 @@ class Terms(NamedTuple):
         products: The factors of each term, (terms, MOST_FACTORS), padded with −1.
         weights: Of the terms.
         norms: For each length |D z|, the directions that are its rows, its weight and its spread.
+        rooted: The weights v of the same terms under the root, as in a distance to a goal.
     """
 
     directions: Array
@@ -38,6 +39,7 @@ class Terms(NamedTuple):
     products: Indices
     weights: Array
     norms: tuple[tuple[Indices, float, float], ...] = ()
+    rooted: Array | None = None
 
     @classmethod
     def constant(cls, variables: int, value: float) -> Self:
@@ -46,7 +48,10 @@ class Terms(NamedTuple):
 
     def values(self, Z: Array) -> Array:
         T = Z @ self.directions.T
-        values: Array = design(T, self.factors, self.products) @ self.weights
+        terms = design(T, self.factors, self.products)
+        values: Array = terms @ self.weights
+        if self.rooted is not None:
+            values -= np.sqrt(np.maximum(terms @ self.rooted, 0))
         for rows, weight, _ in self.norms:
             values += weight * np.linalg.norm(T[:, rows], axis=1)
         return values
@@ -59,6 +64,13 @@ class Terms(NamedTuple):
         """
         T = Z @ self.directions.T
         values, gradients, hessians = _expand(T, self.factors, self.products, self.weights)
+        if self.rooted is not None:
+            squares, slopes, bends = _expand(T, self.factors, self.products, self.rooted)
+            lengths = np.sqrt(np.maximum(squares, 0))
+            gains = 0.5 / np.maximum(lengths, _CUSP * np.sqrt(np.abs(self.rooted).max()))
+            values -= lengths
+            gradients -= gains[:, None] * slopes
+            hessians -= gains[:, None, None] * bends
         for rows, weight, size in self.norms:
             lengths = np.linalg.norm(T[:, rows], axis=1, keepdims=True)
             values += weight * lengths[:, 0]
@@ -72,7 +84,8 @@ class Terms(NamedTuple):
 
     def compact(self) -> Self:
         """The same function, without the factors and directions that it does not use."""
-        products = self.products[self.weights != 0]
+        needed = (self.weights != 0) | (self.rooted is not None)
+        products = self.products[needed]
         used = np.unique(products[products >= 0])
         factors = self.factors[used]
         wanted = factors[:, DIRECTION].astype(np.int64)
@@ -82,8 +95,9 @@ class Terms(NamedTuple):
             self.directions[kept],
             factors,
             np.where(products >= 0, np.searchsorted(used, products), -1),
-            self.weights[self.weights != 0],
+            self.weights[needed],
             tuple((np.searchsorted(kept, rows), *rest) for rows, *rest in self.norms),  # type: ignore[misc]
+            self.rooted,
         )
 
     def to_data(self) -> Data:

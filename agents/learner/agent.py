@@ -66,6 +66,11 @@ class Learner(PlanningAgent):
     def fitter(self) -> MotionFitter:
         return dataclasses.replace(self._fitter, told=self.described)
 
+    @property
+    def model(self) -> Belief | None:
+        """What it has found: its ``belief``."""
+        return self.belief
+
     def diagnose(self) -> "Diagnosis":
         from motorlearn.agents.learner.diagnosis import diagnose
 
@@ -94,6 +99,8 @@ class Learner(PlanningAgent):
         if self._next_plan is None and self._starts_repeat() and not self.objective.flat:
             self._choose(observation)
         self._explorer = explorer = self._exploring()
+        if self._roams and self.belief.one_step:
+            return
         self._memory = memory = explorer.join(observation)
         if not (self._next_plan and same_context(self._next_plan.context, memory.context)):
             self._judge(explorer.problem_of(memory), memory.plan)
@@ -103,10 +110,16 @@ class Learner(PlanningAgent):
     def _explore(self, observation: Array) -> Any:
         if self._explorer is None:
             return self._idle(self._trial.observations[0], observation, self._noise, self.rng)
+        if self._roams and self.planning.belief.one_step:  # There are no states to roam.
+            return self._random_action()
         if self._roams and self._schedule.checks:
             self._explorer = self._exploring()
         control, self._memory = self._explorer.steer(observation, self._memory)
         return self._action(observation, control, self._noise, self.rng)
+
+    def _random_action(self) -> Any:
+        scaled = self.rng.uniform(-1, 1, self.actions.size)
+        return self.actions.unscaled(scaled[None])[0]  # Of discrete ones, the highest is taken.
 
     def _exploring(self) -> Controller:
         """The controller for practice. While no state has paid best, it heads for new ones."""
@@ -149,6 +162,8 @@ class Learner(PlanningAgent):
     def _fade(self) -> None:
         steps = self.space.deadline or self.planning.horizon
         fading = FADING ** (self.num_timesteps / steps)
+        if self.planning.belief.one_step:  # Only noise shows what other actions pay.
+            fading *= 2
         self._noise = self.settings.exploration * self.uncertainty * fading
 
     # Learning from it
@@ -179,7 +194,10 @@ class Learner(PlanningAgent):
             self._revise(transition.next_observation, surprised)
 
     def _refit(self, tune: bool, motion: bool = True) -> None:
-        belief, rows = self.belief, self.labelled_rows
+        belief = self.belief
+        if self.given and self.given.goals and not self.given.agrees(self.rows):
+            self.given, belief = None, belief and dataclasses.replace(belief, reward=None)
+        rows = self.labelled_rows
         if motion or belief is None:
             steps = max(self.num_timesteps, rows.size)
             belief = Belief.of_motion(self.fitter, rows, self.starts, steps, belief, tune)

@@ -34,6 +34,7 @@ class Diagnosis:
         errors: For 1 step ahead and up to 20, the median error of each entry of the state that is
             predicted, as a share of how far that entry typically moves in as many steps.
         rewards: The rewards paid and those predicted, (2, steps), if the reward is learned.
+        reward_spread: The standard deviation of all the rewards.
         set_aside: How many of the ``kept`` steps the motion was not fitted to, by the reason.
         promises: What each trial's first plan promised, and what the trial earned.
         cause: The likeliest cause of failure.
@@ -44,6 +45,7 @@ class Diagnosis:
     entries: list[int]
     errors: Array
     rewards: Array
+    reward_spread: float
     kept: int
     set_aside: dict[str, int]
     promises: list[Promise]
@@ -62,7 +64,7 @@ class Diagnosis:
     @property
     def reward_error(self) -> float:
         """The root mean square, as a share of the rewards' spread; NaN if the reward is known."""
-        return _reward_error(self.rewards)
+        return _reward_error(self.rewards, self.reward_spread)
 
     def __str__(self) -> str:
         aside = ", ".join(
@@ -149,8 +151,8 @@ def diagnose(agent: "Learner") -> Diagnosis:
             ends = motion.dynamics().simulate(states[runs[:, 0]], controls[runs])[:, -1]
             missed = np.abs((ends - states[runs[:, 0]])[:, : space.moving] - changes)
         # Against the motion of all its steps, as it may since have learned to keep still.
-        size = np.maximum(np.median(np.abs(changes), axis=0), 0.1 * _usual_change(space, rows))
-        errors.append(np.median(np.nan_to_num(missed, nan=1e9, posinf=1e9), axis=0) / size)
+        usual = np.maximum(np.median(np.abs(changes), axis=0), 0.1 * _usual_change(space, rows))
+        errors.append(np.median(np.nan_to_num(missed, nan=1e9, posinf=1e9), axis=0) / usual)
     table = np.reshape(errors or [np.nan] * space.moving, (-1, space.moving))
 
     paid, rewards = sound & np.isfinite(rows.rewards), np.empty((2, 0))
@@ -160,13 +162,17 @@ def diagnose(agent: "Learner") -> Diagnosis:
         rewards = np.array([unseen.rewards, predicted])
     counts = {reason: len(each) for reason, each in aside.items()}
     entries = space.entries[: space.moving].tolist()
-    cause = _cause(agent, belief, table, rewards, sum(counts.values()) / rows.size)
+    size = float(spread(rows.rewards[paid, None])[0]) if paid.any() else 1.0
+    cause = _cause(
+        agent, belief, table, _reward_error(rewards, size), sum(counts.values()) / rows.size
+    )
     return Diagnosis(
         _structure(space),
         _notes(belief),
         entries,
         table,
         rewards,
+        size,
         rows.size,
         counts,
         agent.promises,
@@ -179,10 +185,10 @@ def _usual_change(space: StateSpace, rows: Rows) -> Array:
     return spread((after - states)[:, : space.moving])
 
 
-def _reward_error(rewards: Array) -> float:
+def _reward_error(rewards: Array, size: float) -> float:
     if not rewards.size:
         return np.nan
-    return float(np.sqrt(np.mean((rewards[0] - rewards[1]) ** 2)) / spread(rewards[0, :, None])[0])
+    return float(np.sqrt(np.mean((rewards[0] - rewards[1]) ** 2)) / size)
 
 
 def _structure(space: StateSpace) -> list[str]:
@@ -244,7 +250,9 @@ def _notes(belief: Belief) -> list[str]:
     return notes
 
 
-def _cause(agent: "Learner", belief: Belief, errors: Array, rewards: Array, aside: float) -> str:
+def _cause(
+    agent: "Learner", belief: Belief, errors: Array, reward_error: float, aside: float
+) -> str:
     """The first link in the chain, from data to plans, that looks broken."""
     space, reward, last = (
         belief.space,
@@ -252,7 +260,7 @@ def _cause(agent: "Learner", belief: Belief, errors: Array, rewards: Array, asid
         agent.promises[-1] if agent.promises else None,
     )
     worst = [space.entries[int(row.argmax())] if len(row) else 0 for row in np.nan_to_num(errors)]
-    unexplained = rewards.size and np.ptp(rewards[0]) and _reward_error(rewards) > _POOR_REWARD
+    unexplained = reward_error > _POOR_REWARD
     if agent.objective.flat and not unexplained:
         return (
             "No state has yet paid more than another, so it is still exploring: let it run "

@@ -50,7 +50,9 @@ def earlier_rows(source: Any, agent: "PlanningAgent") -> Rows:
         keys[np.flatnonzero(rows.terminated)[-most // 20 :]] = -1
         rows = rows.take(np.sort(np.argsort(keys, kind="stable")[:most]))
     if agent.task:  # It knows its objective.
-        rows = rows._replace(rewards=np.full(rows.size, np.nan))
+        rows = rows._replace(
+            rewards=np.full(rows.size, np.nan), terminated=np.zeros(rows.size, bool)
+        )
     numbers = np.unique(rows.episode, return_inverse=True)[1]
     return rows._replace(episode=numbers - numbers.max(initial=0) - 1)
 
@@ -72,6 +74,11 @@ def _of_agent(data: Data, agent: "PlanningAgent", source: Any) -> Rows:
         states, torques, after = space.transitions(rows)
         steps = states[:, : space.moving], torques, after[:, : space.moving]
         return _of_arm(steps, task.driven, task.dt, agent)
+    if world["kind"] == "arm" and not (rows := rows.take(np.isfinite(rows.rewards))).size:
+        raise ValueError(
+            "The model's agent kept only its arm's angles, speeds and torques, which need a task "
+            "that describes the arm."
+        )
     own = agent.world
     if rows.before.shape[1] != len(agent.low) or not same_space(moves, own.action_space):
         raise ValueError(

@@ -53,7 +53,9 @@ class Experience:
         """Keep only the motion of the rows from before the agent's own practice."""
         rows = self.rows
         earlier = rows.episode < 0
-        self._rows = rows._replace(rewards=np.where(earlier, np.nan, rows.rewards))
+        self._rows = rows._replace(
+            rewards=np.where(earlier, np.nan, rows.rewards), terminated=rows.terminated & ~earlier
+        )
 
     def thin(self) -> None:
         """Drop the older of the nearest pairs of rows until the rest fit."""

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from gymnasium import spaces
 
+from motorlearn.agents.dynamics.rows import Rows
 from motorlearn.agents.learner.spaces import MOST_OBSERVED, ActionScale, leaf_entries
 from motorlearn.agents.world import Env, RewardFunction, World
 from motorlearn.arrays import Array, Indices
@@ -58,6 +59,13 @@ class GivenReward:
                     "batches, so give each sum, mean or norm axis=1."
                 )
         return rewards
+
+    def agrees(self, rows: Rows) -> bool:
+        """Whether these steps were paid about as it says, which a wrapper may have changed."""
+        if not (rows := rows.take(rows.episode >= 0)).size:
+            return True
+        errors = np.abs(self(rows.before, rows.actions, rows.after) - rows.rewards)
+        return bool(errors.mean() <= 0.05 * np.abs(rows.rewards).mean() + 0.1 * rows.rewards.std())
 
     def distances(self, after: Array) -> Array:
         """The squared distance from the achieved goal to the desired one."""

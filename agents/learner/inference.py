@@ -19,6 +19,7 @@ from motorlearn.agents.learner.joints import Joint, find_joints
 from motorlearn.agents.models.features import sample
 from motorlearn.arrays import Array, Indices
 
+_LONGEST_UNSEEN = 500  # steps, for a deadline that is taken from the clock's bound
 _MOST_EPISODES, _MOST_ROWS = 8, 300  # that a derived entry is fitted to
 
 
@@ -45,6 +46,7 @@ def infer_space(rows: Rows, low: Array, high: Array, hypothesis: Hypothesis) -> 
     middle = np.where(bounded, low, 0.0) / 2 + np.where(bounded, high, 0.0) / 2
     reach = np.where(bounded, high, 1.0) / 2 - np.where(bounded, low, -1.0) / 2
     clock, copies = _clock(rows, low, high), _previous_actions(rows)
+    copies = copies if len(copies) + (clock is not None) < size else {}  # Something must move.
     free = [i for i in range(size) if i not in copies and not (clock and i == clock.entry)]
     goals = [i for i in free if np.mean(rows.after[:, i] != rows.before[:, i]) < 0.05]
     free = [i for i in free if i not in goals]
@@ -137,7 +139,10 @@ def _clock(rows: Rows, low: Array, high: Array) -> Clock | None:
         bound = (float((high if tick > 0 else low)[entry]) - zero) / tick
         ends = rows.step == last - 1
         # One ending may be a failure, unless the clock can show no later time.
-        if last - 0.5 < bound <= 100_000 and abs(bound - round(bound)) < 0.05:
+        # A bound far beyond what episodes have reached is only a loose one.
+        cut_off = len(np.unique(rows.episode)) > 1 and not rows.terminated.any()
+        most = 0.5 + (last if cut_off else max(last, _LONGEST_UNSEEN))
+        if last - 0.5 < bound <= most and abs(bound - round(bound)) < 0.05:
             return Clock(entry, zero, tick, round(bound))
         ended = ends.sum() > 1 and rows.terminated[ends].all()
         return Clock(entry, zero, tick, last if ended else None)
@@ -164,15 +169,8 @@ def _only_noise(rows: Rows, entry: int) -> bool:
     drift = np.abs(rows.after[runs[:, -1], entry] - rows.before[runs[:, 0], entry])
     if np.quantile(drift, 0.9) > 1.4 * np.quantile(np.abs(changes), 0.9):
         return False
-    # A quick response to the actions does not drift either, but it can be predicted.
-    inputs = np.column_stack([np.delete(rows.before, entry, axis=1), rows.actions])
-    residuals = linear_residuals(inputs, rows.after[:, [entry]])[:, 0]
-    return bool(residuals.std() > 0.5 * changes.std() or _steady_between(rows, entry))
-
-
-def _steady_between(rows: Rows, entry: int) -> bool:
-    """Whether an entry differs far more between episodes than from step to step."""
-    return bool(rows.after[:, entry].std() > 5 * (rows.after - rows.before)[:, entry].std())
+    # A quick response to the actions does not drift either, but it swings about 0.
+    return bool(np.sqrt(np.mean(rows.after[:, entry] ** 2)) > 5 * changes.std())
 
 
 def _pairs(rows: Rows, free: list[int], middle: Array, reach: Array) -> tuple[Indices, Array]:

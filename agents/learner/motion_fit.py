@@ -10,7 +10,7 @@ import numpy as np
 from motorlearn.agents.dynamics.catalogue import make_rate_model
 from motorlearn.agents.dynamics.gated import Inputs
 from motorlearn.agents.dynamics.motion import MotionModel, RateModel
-from motorlearn.agents.dynamics.outliers import clipped, outlying, state_bounds
+from motorlearn.agents.dynamics.outliers import clipped, outlying, state_bounds, suspects
 from motorlearn.agents.dynamics.rigid_algebra import MAX_JOINTS
 from motorlearn.agents.dynamics.rows import Rows, spread
 from motorlearn.agents.dynamics.space import StateSpace
@@ -19,7 +19,7 @@ from motorlearn.agents.learner.inference import Hypothesis, infer_space
 from motorlearn.agents.models.features import sample
 from motorlearn.agents.models.plugged import PluggedRegressor
 from motorlearn.agents.models.regressor import Regressor
-from motorlearn.agents.planning.dynamics import KernelDynamics
+from motorlearn.agents.planning.dynamics import KernelDynamics, encode
 from motorlearn.arrays import Array, Data, Indices, Mask
 
 _CONTEST_ROWS = 160  # that each rival is fitted to
@@ -127,17 +127,19 @@ class MotionFitter:
         states, after = states[:, : space.moving], after[:, : space.moving]
         bounds = state_bounds(space, rows, self.low, self.high)
         on_bound = clipped(states, controls, after, bounds)
-        suspects = suspected_stops(space, states, controls, after, ~on_bound)
+        stops = suspected_stops(space, states, controls, after, ~on_bound)
         names, model = np.column_stack([rows.episode, rows.step]), self.unfitted(space, hypothesis)
-        odd = np.zeros_like(on_bound)
+        odd = suspects(np.hstack([encode(states, space.angles), controls]), after - states)
         if earlier and earlier.space.same(space) and earlier.space.angles == space.angles:
             # A copy is fitted, so that Ctrl-C leaves a whole model to save or to go on with.
-            model, odd = copy.deepcopy(earlier.model), among(names, earlier.aside["outlier"])
+            model = copy.deepcopy(earlier.model)
+            # A full fit hears every row again, or else the first to come would always prevail.
+            odd = odd if tune else among(names, earlier.aside["outlier"])
             model.form = space.form
         rated, precisions = model.rated(space.moving), model.precisions(states, after)
 
         def touching() -> Mask:
-            return reduce(np.logical_or, (stop.touched for stop in suspects), np.zeros_like(odd))
+            return reduce(np.logical_or, (stop.touched for stop in stops), np.zeros_like(odd))
 
         for _ in range(2):
             kept = ~(on_bound | touching() | odd)
@@ -154,14 +156,12 @@ class MotionFitter:
             odd &= (np.abs(errors) > 5 * unsure)[:, rated].any(axis=1)
             places = [
                 stop.place(*(x[:, stop.entry + space.joints] for x in (errors, unsure)))
-                for stop in suspects
+                for stop in stops
             ]
-            for stop, place in zip(suspects, places, strict=True):
+            for stop, place in zip(stops, places, strict=True):
                 if place is not None:
                     motion.stops[stop.side, stop.entry] = place
-            suspects = [
-                stop for stop, place in zip(suspects, places, strict=True) if place is not None
-            ]
+            stops = [stop for stop, place in zip(stops, places, strict=True) if place is not None]
             if np.array_equal(kept, ~(on_bound | touching() | odd)):
                 break
         reasons = {"bound": on_bound, "end stop": touching(), "outlier": odd}

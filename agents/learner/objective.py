@@ -11,7 +11,7 @@ from motorlearn.agents.dynamics.reward import Fit, RewardModel
 from motorlearn.agents.dynamics.rows import Rows
 from motorlearn.agents.dynamics.terms import Terms
 from motorlearn.agents.learner.belief import Belief
-from motorlearn.agents.learner.costs import GivenCost, TermsCost, WithinEpisode
+from motorlearn.agents.learner.costs import GivenCost, Link, TermsCost, WithinEpisode
 from motorlearn.agents.learner.given import GivenReward
 from motorlearn.agents.models.features import sample
 from motorlearn.agents.planning.cost import Cost, LeastSquares, Limits, Sum
@@ -23,6 +23,7 @@ from motorlearn.task import ArmTask
 EFFORT = (
     0.01  # of the stake, for full control or a usual speed, where the reward charges for neither
 )
+_GUIDANCE = 0.3  # of a given reward's jump
 _RESERVE = 0.4  # of the range of a step's cost, for the square of a control's excess over half
 _FARTHEST = 1e4  # spreads from the data, at which states are held for a given reward
 _CAUTION = 1e-3  # of the loss from a failure, for a step that strays one deviation
@@ -44,6 +45,7 @@ class PlanningObjective(NamedTuple):
         unpaid: If a sparse reward alone says where to go, the most that a step outside it earns.
         distrust: What takes back an approximate reward's promises, beyond the states seen. Practice
             goes without it, and so finds out.
+        rough: Whether it may have jumps that no slope leads to, as a given reward may.
     """
 
     cost: Cost
@@ -56,6 +58,7 @@ class PlanningObjective(NamedTuple):
     undecided: bool = False
     unpaid: float = -np.inf
     distrust: Cost | None = None
+    rough: bool = False
 
     @property
     def flat(self) -> bool:
@@ -92,7 +95,7 @@ class ObjectiveBuilder:
             return PlanningObjective(self._limits(1.0, 0.0), 0.0)
         elif self.given and self.given.goals and (reward.region or not reward.smooth.spread):
             parts, stake, forgone, shaped = self._towards_goal(self.given, reward)
-        elif self.given and not reward.region:
+        elif self.given:
             parts, stake, forgone, shaped = self._given(self.given, reward)
         else:
             parts, stake, forgone, shaped = self._learned(reward)
@@ -118,7 +121,11 @@ class ObjectiveBuilder:
         if guards := self._guards(max(size, float(costs.std()))):
             parts.append(guards)
         objective = PlanningObjective(
-            _sum(parts), stake, guards=self._guards(1.0), undecided=undecided
+            _sum(parts),
+            stake,
+            guards=self._guards(1.0),
+            undecided=undecided,
+            rough=bool(self.given),
         )
         if (
             reward
@@ -141,21 +148,19 @@ class ObjectiveBuilder:
         of_state = np.isin(
             space.roles, (role.CONTROL, role.PREVIOUS, role.GOAL, role.PHASE), invert=True
         )
+        of_state |= self.belief.one_step  # Then the action is all there is to choose.
         stake = smooth.spread * bool(of_state[smooth.terms.reads()].any())
         forgone = smooth.ceiling if smooth.ceiling < np.inf else smooth.top + 0.1 * smooth.spread
         forgone = 0.0 if -smooth.spread * 30 < smooth.top <= 0 else forgone
         parts: list[Cost] = [self._regret(smooth, forgone)]
         shaped = smooth.logarithmic or bool(reward.region and not stake)
-        if reward.region:
+        if reward.region and of_state[reward.region.reads()].any():
             jump = reward.jump
-
-            def distance(depths: Array) -> tuple[Array, Array]:
-                return jump * np.log1p(depths), jump / (1 + depths)
 
             def outside(depths: Array) -> tuple[Array, Array]:
                 return jump * depths**2 / (1 + depths**2), 2 * jump * depths / (1 + depths**2) ** 2
 
-            parts.append(TermsCost(space, reward.region, outside if stake else distance))
+            parts.append(TermsCost(space, reward.region, outside if stake else _logarithmic(jump)))
             stake, forgone = stake + jump, forgone + jump
         if (last := reward.deadline) and space.deadline:
             parts.append(
@@ -175,8 +180,8 @@ class ObjectiveBuilder:
         turning = np.pad(space.wraps, (0, len(places) - space.angles))
         centre = middle(states[:, places], turning)
         squares = offsets(states[:, places], centre, turning) ** 2
-        weights = 1 / (squares.max(axis=0) + 1e-300)
-        weights /= 2 * (squares @ weights).max() + 1e-300
+        weights = 1 / (squares.max(axis=0) + 1e-12 * self.belief.scale[places] ** 2)
+        weights /= 2 * max((squares @ weights).max(), 1.0)
         unit, most = np.eye(len(space.roles))[places], 2 * (fit.ceiling - fit.top)
 
         def beyond(depths: Array) -> tuple[Array, Array]:
@@ -207,12 +212,11 @@ class ObjectiveBuilder:
         # What terminating has paid beyond any other step is counted as its bonus.
         extra = reward.final.top if reward.final else 0.0
         span = (rows.rewards.min() if extra < 0 else -np.inf, reward.best if extra > 0 else np.inf)
-        return (
-            [GivenCost(space, given, best, belief.scale, self._bounds(), span)],
-            stake,
-            best,
-            False,
-        )
+        parts: list[Cost] = [GivenCost(space, given, best, belief.scale, self._bounds(), span)]
+        if reward.region:  # A jump has no slope, so a lesser pull towards it is added.
+            parts.append(TermsCost(space, reward.region, _logarithmic(_GUIDANCE * reward.jump)))
+            return parts, max(stake, reward.jump), best, True
+        return parts, stake, best, False
 
     def _towards_goal(
         self, given: GivenReward, reward: RewardModel
@@ -301,7 +305,7 @@ class ObjectiveBuilder:
         strays = bowl(np.eye(n, len(space.roles)), turning[:n], start[:n], 1 / (n * squares[:n]))
         parts = [
             objective.cost,
-            TermsCost(space, strays, lambda x: (caution * np.log1p(x), caution / (1 + x))),
+            TermsCost(space, strays, _logarithmic(caution)),
         ]
         if stake:
             well_paid = ordinary.rewards >= np.quantile(ordinary.rewards, 0.95)
@@ -310,6 +314,11 @@ class ObjectiveBuilder:
         return objective._replace(
             cost=cost, ending=ending, caution=caution, home=start, strays=np.sqrt(squares)
         )
+
+
+def _logarithmic(weight: float) -> Link:
+    """weight·log(1 + depth), which draws a plan in from afar without outweighing all else."""
+    return lambda depths: (weight * np.log1p(depths), weight / (1 + depths))
 
 
 def _sum(parts: list[Cost]) -> Cost:

@@ -170,7 +170,9 @@ class Planning:
         best = min(plans, key=lambda plan: plan.cost)
         # Some tasks are best met by keeping on the move, or have a cost with jumps.
         unaimed = target is None or not (brief or arrives(problem, best, target, self.stake))
-        if restarts and unaimed and not self.space.deadline:
+        if restarts and (
+            (unaimed and not self.space.deadline) or (self.objective.rough and not brief)
+        ):
             tried = sample_widely(problem, self._sampler, steps, rng)[0]
             plans.append(planner.solve(problem, tried, iterations // 2))
         plans.sort(key=lambda plan: plan.cost)

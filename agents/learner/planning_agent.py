@@ -334,8 +334,8 @@ class PlanningAgent(StepwiseAgent):
             raise ValueError(
                 "This agent plans with its environment's compute_reward: pass env= to load it."
             )
-        if self.given and self.given.goals and not data["compute_reward"] and data["model"]:
-            data["model"] = None  # It was fitted to other rewards.
+        if self.given and self.given.goals and not data["compute_reward"]:
+            self.given = None  # It learned the reward instead.
         if self.task and (charge := data["charge"]):
             then, now = (
                 charge["cost"],

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from motorlearn.agents.planning.horizon import Horizon
 from motorlearn.agents.planning.problem import Plan, Planner, Problem
 from motorlearn.agents.planning.window import solve_ahead
 from motorlearn.arrays import Array, Data
@@ -54,7 +55,7 @@ class Replanning(FeedbackLaw):
     ON_COURSE = (
         2e-3  # Within this share of the problem's scale, the gains are as good as a new plan.
     )
-    NEARLY, SELDOM = 0.03, 4  # Within this share, it replans once in this many steps.
+    NEARLY, SELDOM = 0.03, 4  # Within this, a task with no deadline is replanned only this seldom.
     WARM_WORK = 250  # iterations × steps ahead, which keeps an action to a few milliseconds
     # A cold start moves from the plan's state to the real one in stages: (share, iterations).
     HOMOTOPY = ((0.25, 4), (0.5, 4), (0.75, 4), (1.0, 20))
@@ -63,7 +64,8 @@ class Replanning(FeedbackLaw):
         gap = problem.start - plan.states[0]
         off = np.abs(gap / problem.scale).max()
         on_course = off < self.ON_COURSE
-        rests = warm and off < self.NEARLY and problem.first_step % self.SELDOM
+        endless = isinstance(problem.cost, Horizon) and problem.cost.endless
+        rests = endless and warm and off < self.NEARLY and problem.first_step % self.SELDOM
         if not (rests or (on_course and plan.converged)):
             stages: tuple[tuple[float, int], ...] = self.HOMOTOPY
             if warm or on_course:

@@ -144,3 +144,73 @@ def test_a_description_is_checked_whatever_the_noise(noise):
         assert motorlearn.make_agent("hyperbf", gym.Wrapper(env), 0).learn(150).trials == 3
         with pytest.raises(ValueError, match="a wrapper has changed the rewards"):
             motorlearn.make_agent("hyperbf", Shaped(env), 0).learn(150)
+
+
+def test_the_distance_from_an_unseen_hand_to_its_goal_is_learned(systems):
+    def gap(x):
+        turns = x[:2].cumsum()
+        return np.hypot(0.5 * np.cos(turns).sum() - x[4], 0.5 * np.sin(turns).sum() - x[5])
+
+    env = systems.System(
+        lambda rng: [*rng.uniform(-2, 2, 2), 0, 0, *rng.uniform(-0.6, 0.6, 2)],
+        lambda x, u: [*x[2:4], *(12 * u - 2 * x[2:4]), 0, 0],
+        lambda x, t: x,
+        lambda x, u, t: -gap(x) - 0.02 * u @ u,
+        actions=2,
+        steps=40,
+    )
+    agent = motorlearn.make_agent("hyperbf", env, 0, restarts=4).learn(320)
+    for seed in range(2):
+        motorlearn.evaluate(agent, env, 1, seed)
+        assert gap(env.x) < 0.02
+
+
+def slider(systems):
+    return systems.System(
+        lambda rng: [0], lambda x, u: 4 * u, lambda x, t: x, lambda *_: 0.0, steps=30
+    )
+
+
+def test_a_given_reward_s_far_jump_is_preferred_to_a_near_small_one(systems):
+    def reward(obs, action, after):
+        return 1.0 * (np.abs(after[:, 0] - 0.1) < 0.08) + 10.0 * (np.abs(after[:, 0] + 0.9) < 0.4)
+
+    agent = motorlearn.make_agent("hyperbf", env := slider(systems), 0, reward).learn(60)
+    score(agent, env)
+    assert abs(env.x[0] + 0.9) < 0.4
+
+
+def test_a_loose_bound_on_the_time_is_no_deadline(systems):
+    env = slider(systems)
+    env.show, env.observation_space = (
+        lambda x, t: [*x, 0.05 * t],
+        gym.spaces.Box(-9, 1000, (2,), float),
+    )
+    space = motorlearn.make_agent("hyperbf", env, 0).learn(20).space
+    assert space.clock.entry == 1 and space.deadline is None
+
+
+def test_an_observation_may_be_nothing_but_the_last_action():
+    class Echo(gym.Env):
+        observation_space = action_space = gym.spaces.Box(-1, 1, (1,))
+
+        def reset(self, *, seed=None, options=None):
+            return np.zeros(1, np.float32), {}
+
+        def step(self, action):
+            return action, -(float(action[0] - 0.3) ** 2), False, False, {}
+
+    agent = motorlearn.make_agent("hyperbf", Echo(), 0).learn(40)
+    assert agent.predict(np.zeros(1))[0] == pytest.approx(0.3, abs=0.02)
+
+
+def test_compute_reward_is_given_up_if_a_wrapper_pays_otherwise(systems):
+    env = gym.wrappers.TransformReward(systems.GoalPuck(), lambda r: -r)
+    assert motorlearn.make_agent("hyperbf", env, 0).learn(20).told.startswith("Nothing")
+
+
+def test_hits_that_come_by_chance_in_a_task_of_one_step_are_learned():
+    agent, env = motorlearn.make_agent("hyperbf", "Basketball", 1, describe=False), "Basketball"
+    action = agent.learn(300).predict(np.array([5, 0.6]))[0]
+    fixed = type("Fixed", (), {"predict": lambda *_, **__: (action, None)})()
+    assert score(fixed, env, 500) > 0.25  # Random shots score 0.03.
