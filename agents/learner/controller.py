@@ -198,7 +198,8 @@ class Controller:
         context = space.context(observation)
         if context.shape != memory.context.shape:
             return False
-        return bool(np.abs(context - memory.context).sum() <= 0.2 * np.abs(memory.context).sum())
+        size = np.abs(memory.context).sum() + self.planning.reach
+        return bool(np.abs(context - memory.context).sum() <= 0.2 * size)
 
     def _problem(self, observation: Array, memory: WarmStart) -> tuple[Problem, WarmStart]:
         """The problem at this step. With no deadline, the plan is drawn out as it runs short."""

@@ -271,7 +271,14 @@ def _cause(
             f"{aside:.0%} of its steps hit stops or are outliers, so the task may rest on "
             "contact, which the model leaves out."
         )
-    if errors[0].max(initial=0) > _POOR_STEP:
+    if errors[0].max(initial=0) > _POOR_STEP and belief.motion:
+        rows = agent.rows
+        fitted = np.quantile(np.abs(belief.motion.errors(rows)), 0.75, axis=0)
+        if (fitted < 0.05 * _POOR_STEP * _usual_change(space, rows)).all():
+            return (
+                "Its latest steps went where it had no data, so its model is still changing: let "
+                "it run longer."
+            )
         return (
             f"It cannot predict entry {worst[0]} one step ahead, so the observation may be noisy, "
             "delayed or missing part of the state, or the data too few."

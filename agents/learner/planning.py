@@ -63,6 +63,12 @@ class Planning:
     def stake(self) -> float:
         return self.objective.stake or self.objective.caution or 1.0
 
+    @cached_property
+    def reach(self) -> float:
+        """How far the derived entries move in all, beside which their constants may be nothing."""
+        states = self.belief.landmarks[:, : self.space.moving]
+        return float(sum(np.ptp(function.values(states)) for function in self.space.kinematics))
+
     @property
     def fully_driven(self) -> bool:
         return not self.samples and 0 < self.space.joints == len(self.space.limits)

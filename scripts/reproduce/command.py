@@ -53,7 +53,8 @@ def reproduce(
                 f"{out / name} is not empty: choose another --out, or pass --overwrite."
             )
     out = folders.claim(out, "reproduce")
-    results = dict(_run([(name, out / name) for name in chosen], workers))
+    with folders.only_writer(out):
+        results = dict(_run([(name, out / name) for name in chosen], workers))
     findings = [finding for name in chosen for finding in results.get(name, [])]
     for name in filter(results.__contains__, chosen):
         print_table(name, _HEADER, map(_row, results[name]), markdown)

@@ -214,3 +214,15 @@ def test_hits_that_come_by_chance_in_a_task_of_one_step_are_learned():
     action = agent.learn(300).predict(np.array([5, 0.6]))[0]
     fixed = type("Fixed", (), {"predict": lambda *_, **__: (action, None)})()
     assert score(fixed, env, 500) > 0.25  # Random shots score 0.03.
+
+
+def test_a_derived_entry_with_no_goal_does_not_make_every_step_a_new_start(systems):
+    env = systems.pendulum(lambda x, u, t: np.cos(x[0]), noise=1e-4)
+    env.show = lambda x, t: [x[1], np.sin(x[0]), np.cos(x[0]), 0.3 * np.sin(x[0]) - np.cos(x[0])]
+    env.observation_space = gym.spaces.Box(-np.inf, np.inf, (4,), float)
+    agent = motorlearn.make_agent("hyperbf", env, 0, restarts=2).learn(100)
+    observation, state = env.reset(seed=0)[0], None
+    for _ in range(10):
+        action, state = agent.predict(observation, state)
+        observation = env.step(action)[0]
+    assert agent.space.derived.tolist() == [3] and state[0].step == 10
