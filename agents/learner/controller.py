@@ -15,6 +15,7 @@ from motorlearn.agents.planning.search import arrives
 from motorlearn.arrays import Array, Data
 
 PATIENCE = (10, 160)  # the least and most steps between searches
+_DELAY = 6  # steps, for each search so far
 NEAR = 0.35  # of the entries' spreads, within which a start can join a plan made for another
 _STRAYED, _RESAMPLE = (
     0.1,
@@ -49,6 +50,8 @@ class WarmStart(NamedTuple):
         expected: The least that the plan has cost since the last search.
         next_search: The step before which there is no search for a better plan.
         patience: The steps between searches, which double each time.
+        searches: How many there have been within the episode. Each puts the next off further, even
+            after a surprise, which bounds an episode's time.
     """
 
     plan: Plan
@@ -59,6 +62,7 @@ class WarmStart(NamedTuple):
     expected: float = math.inf
     next_search: int = 0
     patience: int = PATIENCE[0]
+    searches: int = 0
 
     @property
     def planned_angles(self) -> Array:
@@ -166,7 +170,7 @@ class Controller:
         memory = memory._replace(
             plan=plan, space=space, context=context, target=target, expected=plan.cost
         )
-        soon = min(memory.next_search, memory.step + PATIENCE[0] // 2)
+        soon = min(memory.next_search, memory.step + PATIENCE[0] // 2 + _DELAY * memory.searches)
         return memory._replace(next_search=soon, patience=PATIENCE[0]) if surprised else memory
 
     def search_again(self, observation: Array, memory: WarmStart) -> WarmStart:
@@ -181,9 +185,14 @@ class Controller:
         plan = planning.search(
             problem, memory.target, [known], math.ceil(self.restarts / 4), rng, brief=True
         )[0]
+        delay = _DELAY * memory.searches
         patience = min(2 * memory.patience, 2 * PATIENCE[0] if planning.samples else PATIENCE[1])
         return memory._replace(
-            plan=plan, expected=plan.cost, next_search=step + patience, patience=patience
+            plan=plan,
+            expected=plan.cost,
+            next_search=step + patience + delay,
+            patience=patience,
+            searches=memory.searches + (not planning.samples),
         )
 
     def _applies(self, observation: Array, memory: WarmStart) -> bool:
