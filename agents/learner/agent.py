@@ -146,7 +146,8 @@ class Learner(PlanningAgent):
             return 0  # They would only find the model's errors.
         # Trials that end at once have not earned a long search.
         length = self.num_timesteps / self.trials if self.num_timesteps else seen
-        share = 1.0 if deadline else min(length / self.planning.horizon, 1.0)
+        first = self.trials == 1 and seen < 3 * self.settings.warm_up
+        share = 1.0 if deadline or first else min(length / self.planning.horizon, 1.0)
         return math.ceil(share * int(self.settings.restarts) / (1 << min(self._fruitless, 3)))
 
     def _judge(self, problem: Problem, plan: Plan, shortfall: float = 0.0) -> None:
@@ -225,6 +226,11 @@ class Learner(PlanningAgent):
         restarts = 0 if self.space.deadline else self._explorer.restarts // 2
         explorer = dataclasses.replace(self._explorer, nominal=None, restarts=restarts)
         memory: WarmStart | None = explorer.revised(observation, self._memory, surprised)
+        # The very first plan rests on a handful of steps, so a better model earns a new search.
+        if memory and self.trials == 1 and not (memory.searches or self.space.deadline):
+            memory = memory._replace(
+                stale=True, next_search=max(memory.step, self.settings.warm_up)
+            )
         self._memory = memory = memory or explorer.join(observation)
         if not self.space.deadline:
             self._judge(explorer.problem_of(memory), memory.plan)

@@ -52,6 +52,7 @@ class WarmStart(NamedTuple):
         patience: The steps between searches, which double each time.
         searches: How many there have been within the episode. Each puts the next off further, even
             after a surprise, which bounds an episode's time.
+        stale: Whether the plan was found on a model fitted to a small part of the present data.
     """
 
     plan: Plan
@@ -63,6 +64,7 @@ class WarmStart(NamedTuple):
     next_search: int = 0
     patience: int = PATIENCE[0]
     searches: int = 0
+    stale: bool = False
 
     @property
     def planned_angles(self) -> Array:
@@ -192,6 +194,7 @@ class Controller:
             expected=plan.cost,
             next_search=step + patience + delay,
             patience=patience,
+            stale=False,
             searches=memory.searches + (not planning.samples),
         )
 
@@ -237,7 +240,7 @@ class Controller:
         planning, plan = self.planning, memory.plan
         if memory.step < memory.next_search or not isinstance(self.feedback, Replanning):
             return False
-        if planning.samples or not math.isfinite(plan.cost):
+        if planning.samples or memory.stale or not math.isfinite(plan.cost):
             return True
         if planning.space.deadline:
             return False
