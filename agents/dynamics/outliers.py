@@ -62,14 +62,15 @@ def suspects(inputs: Array, changes: Array) -> Mask:
 
     A flexible model would bend to fit them, so it is first fitted without them.
     """
-    found, weights = np.zeros(len(inputs), dtype=bool), None
     if len(inputs) < 6 * inputs.shape[1]:
-        return found
+        return np.zeros(len(inputs), dtype=bool)
+    weights = None
     for _ in range(6):
         sizes = np.abs(linear_residuals(inputs, changes, weights) / spread(changes)).max(axis=1)
         weights = 1 / np.maximum(sizes, np.median(sizes) + 1e-9) ** 2
-    found = sizes > max(10 * FAR * np.quantile(sizes, 0.85), 0.5)
-    return found & (found.mean() <= 0.1)
+    found: Mask = sizes > max(10 * FAR * np.quantile(sizes, 0.85), 0.5)
+    found &= found.mean() <= 0.1
+    return found
 
 
 def outlying(errors: Array, changes: Array, precisions: Array) -> Mask:
