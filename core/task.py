@@ -26,7 +26,8 @@ class ArmTask:
         observation: The meaning of each entry. The k-th "angle" (or "cos" and "sin") and the k-th
             "speed" belong to joint k. "torque" is the previous torque on a driven joint, "context"
             is passed to the objective, and "clock" is the elapsed fraction of the horizon. A task
-            with a clock has a deadline; one without goes on until it is cut off.
+            with a clock has a deadline; one without goes on until it is cut off. An arm without
+            speed sensors has no "speed"; the objective's state holds the speeds all the same.
         torque_limits: The torque in N·m at the top of each action's range; the bottom is minus it.
         driven: The joint that each action drives; by default, the first ones in order.
         torque_rate: If set, an action adds this fraction of the limit to the previous torque.
@@ -65,7 +66,9 @@ class ArmTask:
         count, joints = self.observation.count, self.joints
         angles = (count("angle"), count("cos"), count("sin"))
         if not joints or angles not in ((joints, 0, 0), (0, joints, joints)):
-            raise ValueError("Each joint needs a 'speed', and an 'angle' or a 'cos' and a 'sin'.")
+            raise ValueError("Each joint needs an 'angle', or a 'cos' and a 'sin'.")
+        if count("speed") not in (0, joints):
+            raise ValueError("Each joint needs a 'speed', unless none has one.")
         if not 0 < len(limits) == len(self.driven) == len(set(self.driven) & set(range(joints))):
             raise ValueError(f"driven must name one of the {joints} joints for each torque limit.")
         if count("torque") not in ((len(limits),) if self.torque_rate else (0, len(limits))):
@@ -73,7 +76,7 @@ class ArmTask:
 
     @property
     def joints(self) -> int:
-        return self.observation.count("speed")
+        return self.observation.count("angle") or self.observation.count("cos")
 
 
 @dataclass(frozen=True)

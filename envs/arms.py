@@ -15,7 +15,8 @@ from motorlearn.arm_objectives import (
 )
 from motorlearn.arrays import Array, Data
 from motorlearn.envs.checks import as_floats, check_numbers
-from motorlearn.envs.kernels import arms
+from motorlearn.envs.hardware import Hardware, read_hardware
+from motorlearn.envs.kernels import arms, hardware
 from motorlearn.envs.kernels.arm_physics import (
     DT,
     MAX_SPEED,
@@ -24,7 +25,8 @@ from motorlearn.envs.kernels.arm_physics import (
     one_link,
     two_links,
 )
-from motorlearn.envs.kernels.episodes import options_record
+from motorlearn.envs.kernels.episodes import EpisodeKernel, options_record
+from motorlearn.envs.kernels.hardware_physics import DRY_STEP, SLIP_SPEED
 from motorlearn.envs.single import MotorEnv
 from motorlearn.kernel import Kernel
 from motorlearn.objective import Objective
@@ -33,7 +35,10 @@ from motorlearn.task import ArmTask
 
 _NOISES = ("start_noise", "torque_noise", "sensor_noise")
 _SHARED: Data = {"masses": 1.0, "lengths": 1.0, "gravity": 9.81, "friction": 0.0}
-_SHARED |= dict.fromkeys(_NOISES, 0.0)
+_SHARED |= dict.fromkeys(_NOISES, 0.0) | Hardware()._asdict()
+# The parameters that only some tasks have. The rest have zeros, so one kernel can read them all.
+_EXTRAS = ["random_goal", "torque1", "torque2", "goal1", "goal2", "hold1", "hold2"]
+_EXTRAS += ["centre_x", "centre_y", "radius"]
 _MAX_START_ANGLE = 700.0  # No episode gets from here to the edge of the observation space.
 _HANGING = (-math.pi / 2, 0.0)
 _MOTION = ("angle", "angle", "speed", "speed")
@@ -50,12 +55,17 @@ class ArmEnv(MotorEnv):
         start_noise: Standard deviation added to the starting angles and speeds.
         torque_noise: The same for each driven torque, as a fraction of its limit.
         sensor_noise: The same for the observed angles and speeds.
+        delay: Seconds from a command to its arrival at the motor.
+        motor_lag: The time constant with which the torque follows the command.
+        dry_friction: Coulomb friction at each joint in N·m, times tanh(q̇ / 0.02).
+        encoder_step: Observed angles are rounded to multiples of it.
+        speed_sensor: "exact", "differenced" from the observed angles, or "none".
     """
 
-    state_type = arms.STATE
     drawn = ("angle2", "applied1", "applied2", "goal1", "goal2")
     limits: ClassVar[tuple[float, ...]]  # N·m, one a joint; zero where it is passive
     horizon: ClassVar[int]
+    hardware_task: ClassVar[int]  # Which task the hardware kernel is to score and observe
     task: ArmTask
 
     def _configure(self, options: Data) -> None:
@@ -65,6 +75,9 @@ class ArmEnv(MotorEnv):
         friction = check_number("friction", options["friction"], 0)
         self._body = make_body(masses, self.lengths, gravity, friction)
         self._check_step_size()
+        self._hardware = read_hardware(options, self._least_inertia())
+        self._ideal = self._hardware == Hardware()
+        self.state_type = arms.STATE if self._ideal else hardware.STATE
         joints = range(1, self.links + 1)
         self.state_fields = tuple(f"{name}{j}" for name in ("angle", "speed") for j in joints)
 
@@ -73,11 +86,17 @@ class ArmEnv(MotorEnv):
         count = 1 if as_floats(name, value).ndim == 0 else self.links
         return np.resize(check_numbers(name, value, count, 0.001, 1000), self.links)
 
+    def chosen_kernel(self) -> EpisodeKernel:
+        return type(self).kernel if self._ideal else hardware.KERNEL
+
+    def _least_inertia(self) -> float:
+        """The least eigenvalue of the mass matrix, which a straight arm has."""
+        (m11, m12, m22), _ = two_links(self._body, (0.0, 0.0), (0.0, 0.0))
+        return float(np.linalg.eigvalsh([[m11, m12], [m12, m22]])[0] if self.links == 2 else m11)
+
     def _check_step_size(self) -> None:
         """Refuse an arm whose motion steps of DT cannot follow: the results would be wrong."""
-        body = self._body
-        (m11, m12, m22), _ = two_links(body, (0.0, 0.0), (0.0, 0.0))
-        least = np.linalg.eigvalsh([[m11, m12], [m12, m22]])[0] if self.links == 2 else m11
+        body, least = self._body, self._least_inertia()
         if body.friction * DT > 2.5 * least:  # RK4 is unstable from 2.79.
             raise ValueError(
                 f"friction must be at most {2.5 * least / DT:.3g} with these masses and lengths, "
@@ -102,7 +121,9 @@ class ArmEnv(MotorEnv):
         noises = {name: check_number(name, self.options[name], 0, 10) for name in _NOISES}
         driven = tuple(joint for joint, limit in enumerate(self.limits) if limit)
         limits = tuple(self.limits[joint] for joint in driven)
-        noisy = noises["sensor_noise"] > 0
+        noisy = noises["sensor_noise"] > 0 or not self._hardware.exact_sensors
+        if self._hardware.speed_sensor == "none":
+            observation = tuple(entry for entry in observation if entry != "speed")
         self.task = ArmTask(
             objective, DT, self.horizon, observation, limits, driven, torque_rate, noisy
         )
@@ -113,7 +134,9 @@ class ArmEnv(MotorEnv):
             **self._body._asdict(),
             **noises,
             **_by_joint(limit=self.limits, length=self.lengths, angle=start, speed=speeds),
-            **extras,
+            **dict.fromkeys(_EXTRAS, 0.0) | extras,
+            **self._hardware.parameters(self._least_inertia()),
+            task=self.hardware_task,
         )
         high = np.array(self._bounds())
         self._set_spaces(len(driven), np.where(np.equal(observation, "clock"), 0, -high), high)
@@ -132,8 +155,13 @@ class ArmEnv(MotorEnv):
     def true_dynamics(self) -> Kernel:
         """The exact, noise-free step from (angles, speeds, driven torques) to (angles, speeds).
 
-        It is for the oracle and for scoring. No learner may use it.
+        The torques are those at the joints: it has dry friction, but no delay or lag. It is for
+        the oracle and for scoring. No learner may use it.
         """
+        if self._hardware.dry_friction:
+            p = self.parameters[0]
+            constants = [*self._body, self.links, p["dry_friction"], p["braking"]]
+            return Kernel(DRY_STEP, np.array(constants), differentiable=False)
         return Kernel(TRUE_STEPS[self.links], np.array(self._body), differentiable=False)
 
     def true_torque(self, angles: Any, speeds: Any, accelerations: Any) -> Array:
@@ -145,7 +173,8 @@ class ArmEnv(MotorEnv):
         q, v, a = ((array[..., 0], array[..., -1]) for array in arrays)
         (m11, m12, m22), bias = (one_link if self.links == 1 else two_links)(self._body, q, v)
         torques = (m11 * a[0] + m12 * a[1] + bias[0], m12 * a[0] + m22 * a[1] + bias[1])
-        return np.stack(torques[: self.links], axis=-1)
+        dry = self._hardware.dry_friction * np.tanh(arrays[1] / SLIP_SPEED)
+        return np.stack(torques[: self.links], axis=-1) + dry
 
     def _reach(self, name: str, hand: Any) -> Array:
         """The joint angles, with q₂ ≥ 0, that put the hand at a point."""
@@ -213,7 +242,8 @@ class MoveEnv(ArmEnv):
         level = np.zeros(self.links)
         torques = np.maximum(self.limits, 1.001 * abs(self.true_torque(level, level, level)))
         angles = [arms.MAX_ANGLE] * self.links
-        return [*angles, *[MAX_SPEED] * self.links, *torques, *angles, *torques, 1.0]
+        speeds = [MAX_SPEED] * self.task.observation.count("speed")
+        return [*angles, *speeds, *torques, *angles, *torques, 1.0]
 
 
 class OneLinkArm(MoveEnv):
@@ -221,6 +251,7 @@ class OneLinkArm(MoveEnv):
 
     defaults = _SHARED | {"start": 0.0, "goal": math.pi / 2, "control": "torque"}
     kernel = arms.ONE_LINK_MOVE
+    hardware_task = hardware.ONE_LINK_MOVE
     limits = (30.0,)
 
 
@@ -229,6 +260,7 @@ class TwoLinkArm(MoveEnv):
 
     defaults = _SHARED | {"start": (1.4, -0.6), "goal": (1.4, 0.6), "control": "torque"}
     kernel = arms.TWO_LINK_MOVE
+    hardware_task = hardware.TWO_LINK_MOVE
     limits = (40.0, 20.0)
 
 
@@ -243,6 +275,7 @@ class TwoLinkCircle(ArmEnv):
 
     defaults = _SHARED | {"centre": (1.2, 0.0), "radius": 0.3}
     kernel = arms.CIRCLE
+    hardware_task = hardware.CIRCLE
     limits = (40.0, 20.0)
     horizon = 50
 
@@ -279,6 +312,7 @@ class SwingUp(ArmEnv):
 
     defaults = _SHARED
     kernel = arms.SWING
+    hardware_task = hardware.SWING
     limits = (0.0, 7.0)
     horizon = 150
 
@@ -296,6 +330,7 @@ class SwingUpBalance(ArmEnv):
 
     defaults = _SHARED
     kernel = arms.BALANCE
+    hardware_task = hardware.BALANCE
     limits = (0.0, 10.0)
     horizon = 250
 

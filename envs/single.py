@@ -43,7 +43,7 @@ class MotorEnv(gym.Env[Any, Any], ABC):
     metadata: Data = {"render_modes": RENDER_MODES, "render_fps": 50}  # noqa: RUF012
     defaults: ClassVar[Data]
     kernel: ClassVar[EpisodeKernel]
-    state_type: ClassVar[np.dtype[np.void]]
+    state_type: np.dtype[np.void]
     drawn: ClassVar[tuple[str, ...]]  # The fields that pictures need, beyond the physical state
     note: ClassVar[str | None] = None  # The name in the info of the kernel's note, if it has one
 
@@ -77,6 +77,10 @@ class MotorEnv(gym.Env[Any, Any], ABC):
     @abstractmethod
     def starting_fields(self, state: Any) -> dict[str, float]:
         """Check a given physical state, and return the fields that start an episode there."""
+
+    def chosen_kernel(self) -> EpisodeKernel:
+        """The kernel that serves these options. No instance holds it, so that copies are small."""
+        return type(self).kernel
 
     def _set_spaces(self, actions: int, low: Any, high: Any) -> None:
         self.action_space = spaces.Box(-1.0, 1.0, (actions,), np.float32)
@@ -153,7 +157,7 @@ class MotorEnv(gym.Env[Any, Any], ABC):
 
     def _run(self, actions: Array) -> tuple[int, Array]:
         seen = np.empty(self._observations_shape)
-        ended = type(self).kernel(
+        ended = self.chosen_kernel()(
             self.parameters, self._states, actions, seen, self._numbers, self._flags, NO_LIMIT, 0, 1
         )
         return ended, seen[0]

@@ -88,7 +88,7 @@ class MotorVectorEnv(VectorEnv[Array, Any, Any]):
         self._numbers_shape = (len(NUMBERS) if kind.note else NOTE, self.num_envs)
         self._flags_shape = (len(FLAGS) if kind.note else NOTED, self.num_envs)
 
-        self._states = make_blocks(kind.state_type, self.num_envs)
+        self._states = make_blocks(single.state_type, self.num_envs)
         self._parts = _share(len(self._states), max(threads, 1))
         keys = self._states["key"]
         keys[:] = self.np_random.integers(2**64, size=keys.shape, dtype=np.uint64)
@@ -178,7 +178,7 @@ class MotorVectorEnv(VectorEnv[Array, Any, Any]):
     def _run(self, actions: Array) -> tuple[int, Array, Array, Mask]:
         observations, numbers = np.empty(self._observations_shape), np.empty(self._numbers_shape)
         flags = np.empty(self._flags_shape, np.bool_)
-        kernel, options = type(self.prototype).kernel, self.prototype.parameters
+        kernel, options = self.prototype.chosen_kernel(), self.prototype.parameters
         call = (options, self._states, actions, observations, numbers, flags, self._limit)
         own, *others = self._parts
         if not others:

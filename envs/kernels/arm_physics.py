@@ -66,7 +66,7 @@ def two_links(body: Any, q: Pair, v: Pair) -> tuple[tuple[Any, Any, Any], Pair]:
 
 
 @inlined
-def _rates(equations: Equations, body: Any, x: Motion, torques: Pair) -> Motion:
+def rates(equations: Equations, body: Any, x: Motion, torques: Pair) -> Motion:
     speeds = (clip(x[2], _RUNAWAY_SPEED), clip(x[3], _RUNAWAY_SPEED))
     (m11, m12, m22), bias = equations(body, (x[0], x[1]), speeds)
     net1, net2 = torques[0] - bias[0], torques[1] - bias[1]
@@ -80,13 +80,21 @@ def _add(x: Motion, h: float, rate: Motion) -> Motion:
 
 
 @inlined
-def runge_kutta(equations: Equations, body: Any, x: Motion, torques: Pair, h: float) -> Motion:
-    """One classical fourth-order step of ``h`` seconds."""
-    k1 = _rates(equations, body, x, torques)
-    k2 = _rates(equations, body, _add(x, 0.5 * h, k1), torques)
-    k3 = _rates(equations, body, _add(x, 0.5 * h, k2), torques)
-    k4 = _rates(equations, body, _add(x, h, k3), torques)
+def varying_runge_kutta(
+    equations: Equations, body: Any, x: Motion, torques: tuple[Pair, Pair, Pair], h: float
+) -> Motion:
+    """One classical fourth-order step, given the torques at its start, middle and end."""
+    k1 = rates(equations, body, x, torques[0])
+    k2 = rates(equations, body, _add(x, 0.5 * h, k1), torques[1])
+    k3 = rates(equations, body, _add(x, 0.5 * h, k2), torques[1])
+    k4 = rates(equations, body, _add(x, h, k3), torques[2])
     return _add(x, h * (1 / 6), _add(_add(k1, 1.0, k4), 2.0, _add(k2, 1.0, k3)))
+
+
+@inlined
+def runge_kutta(equations: Equations, body: Any, x: Motion, torques: Pair, h: float) -> Motion:
+    """One classical fourth-order step of ``h`` seconds, with the torques held."""
+    return varying_runge_kutta(equations, body, x, (torques, torques, torques), h)
 
 
 @inlined

@@ -17,6 +17,7 @@ from motorlearn.envs.kernels.arm_physics import (
     DT,
     MAX_SPEED,
     Equations,
+    Motion,
     count_substeps,
     one_link,
     runge_kutta,
@@ -40,11 +41,11 @@ STATE = state_type(
 )
 
 # Each step has its own random draws, and these are their places.
-_START_ANGLES, _START_SPEEDS, _GOAL, _TORQUES, _SEEN_ANGLES, _SEEN_SPEEDS = range(6)
+_START_ANGLES, _START_SPEEDS, _GOAL, TORQUES, SEEN_ANGLES, SEEN_SPEEDS = range(6)
 
 
 @inlined
-def _jitter(s: Record, place: int, size: float, values: Pair) -> Pair:
+def jitter(s: Record, place: int, size: float, values: Pair) -> Pair:
     if size == 0:
         return values
     keep_branch()
@@ -53,21 +54,21 @@ def _jitter(s: Record, place: int, size: float, values: Pair) -> Pair:
 
 
 @inlined
-def _body(p: Record) -> tuple[float, ...]:
+def body_of(p: Record) -> tuple[float, ...]:
     return p.inertia1, p.inertia2, p.coupling, p.weight1, p.weight2, p.friction
 
 
 @inlined
 def _begin(p: Record, s: Record) -> None:
-    angles = _jitter(s, _START_ANGLES, p.start_noise, (p.angle1, p.angle2))
-    speeds = _jitter(s, _START_SPEEDS, p.start_noise, (p.speed1, p.speed2))
+    angles = jitter(s, _START_ANGLES, p.start_noise, (p.angle1, p.angle2))
+    speeds = jitter(s, _START_SPEEDS, p.start_noise, (p.speed1, p.speed2))
     s.angle1, s.speed1 = angles[0], clip(speeds[0], MAX_SPEED)
     s.angle2, s.speed2 = (angles[1], clip(speeds[1], MAX_SPEED)) if p.links == 2 else (0.0, 0.0)
     s.torque1 = s.torque2 = s.tally = 0.0
 
 
 @inlined
-def _begin_move(p: Record, s: Record) -> None:
+def begin_move(p: Record, s: Record) -> None:
     _begin(p, s)
     s.torque1, s.torque2 = p.torque1, p.torque2
     s.goal1, s.goal2, s.hold1, s.hold2 = p.goal1, p.goal2, p.hold1, p.hold2
@@ -76,7 +77,7 @@ def _begin_move(p: Record, s: Record) -> None:
         s.goal1 += 2 * first - 1
         s.goal2 += 2 * second - 1 if p.links == 2 else 0.0
         # One link's constants make the two-link gravity torques its own.
-        s.hold1, s.hold2 = two_links(_body(p), (s.goal1, s.goal2), (0.0, 0.0))[1]
+        s.hold1, s.hold2 = two_links(body_of(p), (s.goal1, s.goal2), (0.0, 0.0))[1]
 
 
 @inlined
@@ -86,7 +87,7 @@ def _command(p: Record, action: float, previous: float, limit: float) -> float:
 
 
 @inlined
-def _drive(links: int, p: Record, s: Record, action: Array) -> None:
+def drive(links: int, p: Record, s: Record, action: Array) -> None:
     """Set the torques. A passive joint has a limit of zero, so one action can serve both."""
     s.previous1 = s.torque1
     s.applied1 = s.torque1 = _command(p, action[0], s.torque1, p.limit1)
@@ -98,14 +99,14 @@ def _drive(links: int, p: Record, s: Record, action: Array) -> None:
 @inlined
 def _move(links: int, equations: Equations, p: Record, block: Record, actions: Array) -> None:
     """``links`` is known when compiling, so one link pays nothing for a second."""
-    body, count = _body(p), len(actions)
+    body, count = body_of(p), len(actions)
     for i in range(count):
         s = lane(block, i)
-        _drive(links, p, s, actions[i])
+        drive(links, p, s, actions[i])
         s.substeps = count_substeps(s.speed1, s.speed2 if links == 2 else 0.0)
     for i in range(count if p.torque_noise else 0):
         s = lane(block, i)
-        first, second = _jitter(s, _TORQUES, p.torque_noise, (0.0, 0.0))
+        first, second = jitter(s, TORQUES, p.torque_noise, (0.0, 0.0))
         s.applied1 += p.limit1 * first
         s.applied2 += p.limit2 * second
     substep, more = 0, True
@@ -158,22 +159,22 @@ def _settle_joint(
 
 
 @inlined
-def _settle_one_link(p: Record, s: Record, action: Array) -> tuple[float, bool, bool]:
+def settle_one_link(p: Record, s: Record, action: Array) -> tuple[float, bool, bool]:
     last, error = s.step + 1 == p.horizon, s.angle1 - s.goal1
     reward, still = _settle_joint(last, error, s.speed1, s.torque1, s.previous1, s.hold1)
     return reward, last, still
 
 
 @inlined
-def _settle_two_links(p: Record, s: Record, action: Array) -> tuple[float, bool, bool]:
-    first, last, success = _settle_one_link(p, s, action)
+def settle_two_links(p: Record, s: Record, action: Array) -> tuple[float, bool, bool]:
+    first, last, success = settle_one_link(p, s, action)
     error = s.angle2 - s.goal2
     second, still = _settle_joint(last, error, s.speed2, s.torque2, s.previous2, s.hold2)
     return first + second, last, success & still
 
 
 @inlined
-def _settle_circle(p: Record, s: Record, action: Array) -> tuple[float, bool, bool]:
+def settle_circle(p: Record, s: Record, action: Array) -> tuple[float, bool, bool]:
     hand = _hand(p, s)
     reference = circle_motion((p.centre_x, p.centre_y), p.radius, (s.step + 1) * DT)
     s.tally = max(s.tally, squared(hand[0] - reference[0]) + squared(hand[1] - reference[1]))
@@ -182,7 +183,7 @@ def _settle_circle(p: Record, s: Record, action: Array) -> tuple[float, bool, bo
 
 
 @inlined
-def _settle_swing(p: Record, s: Record, action: Array) -> tuple[float, bool, bool]:
+def settle_swing(p: Record, s: Record, action: Array) -> tuple[float, bool, bool]:
     last = s.step + 1 == p.horizon
     s.tally = max(s.tally, abs(range_excess(s.angle2)))
     reward = _reward(swing_residuals(DT, last, (s.angle1, s.angle2), s.torque2))
@@ -190,7 +191,7 @@ def _settle_swing(p: Record, s: Record, action: Array) -> tuple[float, bool, boo
 
 
 @inlined
-def _settle_balance(p: Record, s: Record, action: Array) -> tuple[float, bool, bool]:
+def settle_balance(p: Record, s: Record, action: Array) -> tuple[float, bool, bool]:
     tip, lengths = _hand(p, s), (p.length1, p.length2)
     s.tally = s.tally + 1 if tip[1] > 0.95 * (p.length1 + p.length2) else 0.0
     reward = _reward(balance_residuals(DT, lengths, tip, (s.speed1, s.speed2), s.torque2))
@@ -198,42 +199,67 @@ def _settle_balance(p: Record, s: Record, action: Array) -> tuple[float, bool, b
 
 
 @inlined
-def _sense(p: Record, s: Record) -> tuple[float, float, float, float]:
-    angle1, angle2 = _jitter(s, _SEEN_ANGLES, p.sensor_noise, (s.angle1, s.angle2))
-    speed1, speed2 = _jitter(s, _SEEN_SPEEDS, p.sensor_noise, (s.speed1, s.speed2))
+def _sense(p: Record, s: Record) -> Motion:
+    angle1, angle2 = jitter(s, SEEN_ANGLES, p.sensor_noise, (s.angle1, s.angle2))
+    speed1, speed2 = jitter(s, SEEN_SPEEDS, p.sensor_noise, (s.speed1, s.speed2))
     return angle1, angle2, clip(speed1, MAX_SPEED), clip(speed2, MAX_SPEED)
 
 
 @inlined
+def show_one_link(p: Record, s: Record, sensed: Motion, speeds: bool, out: Array) -> None:
+    """Lay out an observation. What follows the speeds, if they are shown, counts from the end."""
+    out[0] = clip(sensed[0], MAX_ANGLE)
+    if speeds:
+        out[1] = sensed[2]
+    out[-4], out[-3], out[-2], out[-1] = s.torque1, s.goal1, s.hold1, s.step / p.horizon
+
+
+@inlined
+def show_two_links(p: Record, s: Record, sensed: Motion, speeds: bool, out: Array) -> None:
+    out[0], out[1] = clip(sensed[0], MAX_ANGLE), clip(sensed[1], MAX_ANGLE)
+    if speeds:
+        out[2], out[3] = sensed[2], sensed[3]
+    out[-1] = s.step / p.horizon
+
+
+@inlined
+def show_goals(s: Record, out: Array) -> None:
+    out[-7], out[-6] = s.torque1, s.torque2
+    out[-5], out[-4], out[-3], out[-2] = s.goal1, s.goal2, s.hold1, s.hold2
+
+
+@inlined
+def show_balance(sensed: Motion, speeds: bool, out: Array) -> None:
+    (sin1, cos1), (sin2, cos2) = sincos(sensed[0]), sincos(sensed[1])
+    out[0], out[1] = clip(cos1, 1.0), clip(sin1, 1.0)
+    out[2], out[3] = clip(cos2, 1.0), clip(sin2, 1.0)
+    if speeds:
+        out[4], out[5] = sensed[2], sensed[3]
+
+
+@inlined
 def _observe_one_link(p: Record, s: Record, out: Array) -> None:
-    angle, _, speed, _ = _sense(p, s)
-    out[0], out[1], out[2] = clip(angle, MAX_ANGLE), speed, s.torque1
-    out[3], out[4], out[5] = s.goal1, s.hold1, s.step / p.horizon
+    show_one_link(p, s, _sense(p, s), True, out)
 
 
 @inlined
 def _observe_two_links(p: Record, s: Record, out: Array) -> None:
-    angle1, angle2, out[2], out[3] = _sense(p, s)
-    out[0], out[1], out[-1] = clip(angle1, MAX_ANGLE), clip(angle2, MAX_ANGLE), s.step / p.horizon
+    show_two_links(p, s, _sense(p, s), True, out)
 
 
 @inlined
 def _observe_two_link_move(p: Record, s: Record, out: Array) -> None:
     _observe_two_links(p, s, out)
-    out[4], out[5] = s.torque1, s.torque2
-    out[6], out[7], out[8], out[9] = s.goal1, s.goal2, s.hold1, s.hold2
+    show_goals(s, out)
 
 
 @inlined
 def _observe_balance(p: Record, s: Record, out: Array) -> None:
-    angle1, angle2, out[4], out[5] = _sense(p, s)
-    (sin1, cos1), (sin2, cos2) = sincos(angle1), sincos(angle2)
-    out[0], out[1] = clip(cos1, 1.0), clip(sin1, 1.0)
-    out[2], out[3] = clip(cos2, 1.0), clip(sin2, 1.0)
+    show_balance(_sense(p, s), True, out)
 
 
-ONE_LINK_MOVE = episode_kernel(_begin_move, _one_link, _settle_one_link, _observe_one_link)
-TWO_LINK_MOVE = episode_kernel(_begin_move, _two_links, _settle_two_links, _observe_two_link_move)
-CIRCLE = episode_kernel(_begin, _two_links, _settle_circle, _observe_two_links)
-SWING = episode_kernel(_begin, _two_links, _settle_swing, _observe_two_links)
-BALANCE = episode_kernel(_begin, _two_links, _settle_balance, _observe_balance)
+ONE_LINK_MOVE = episode_kernel(begin_move, _one_link, settle_one_link, _observe_one_link)
+TWO_LINK_MOVE = episode_kernel(begin_move, _two_links, settle_two_links, _observe_two_link_move)
+CIRCLE = episode_kernel(_begin, _two_links, settle_circle, _observe_two_links)
+SWING = episode_kernel(_begin, _two_links, settle_swing, _observe_two_links)
+BALANCE = episode_kernel(_begin, _two_links, settle_balance, _observe_balance)

@@ -25,8 +25,9 @@ def record_type(*fields: tuple[Any, ...]) -> np.dtype[np.void]:
 
 
 def make_blocks(state_type: np.dtype[np.void], count: int) -> Records:
-    """Room for ``count`` episodes. Each field has the shape (blocks, LANES)."""
-    fields = [(name, state_type[name], (LANES,)) for name in state_type.names or ()]
+    """Room for ``count`` episodes. Each field has the shape (blocks, ..., LANES)."""
+    kinds = {name: state_type[name] for name in state_type.names or ()}
+    fields = [(name, kind.base, (*kind.shape, LANES)) for name, kind in kinds.items()]
     return np.zeros(-(-count // LANES), record_type(*fields))
 
 
