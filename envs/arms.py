@@ -174,7 +174,7 @@ class ArmEnv(MotorEnv):
         (m11, m12, m22), bias = (one_link if self.links == 1 else two_links)(self._body, q, v)
         torques = (m11 * a[0] + m12 * a[1] + bias[0], m12 * a[0] + m22 * a[1] + bias[1])
         dry = self._hardware.dry_friction * np.tanh(arrays[1] / SLIP_SPEED)
-        return np.stack(torques[: self.links], axis=-1) + dry
+        return np.asarray(np.stack(torques[: self.links], axis=-1) + dry)
 
     def _reach(self, name: str, hand: Any) -> Array:
         """The joint angles, with q₂ ≥ 0, that put the hand at a point."""
