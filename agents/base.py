@@ -50,6 +50,11 @@ class Agent(ABC):
         self._left_as: list[object] | None = None
         self.saved_encoding: Data = {}
 
+    @classmethod
+    def for_settings(cls, settings: Any) -> type["Agent"]:
+        """The class that serves these settings."""
+        return cls
+
     @property
     def encoding(self) -> Data:
         """What wrappers have made its observations mean. With no ``env``, what its file says."""
@@ -90,7 +95,10 @@ class Agent(ABC):
 
         steps = check_count("total_timesteps", total_timesteps)
         if self.env is None:
-            raise ValueError("This agent has no environment: pass env= to load_agent.")
+            raise ValueError(
+                "This agent has no environment: pass env= to load_agent, or run the loop yourself "
+                "with act and observe."
+            )
         if callback is not None and not callable(callback):
             raise ValueError(f"callback must be a function of the agent, not {callback!r}.")
         resume, self._left_as = self._left_as == usage(self.env), None
@@ -117,8 +125,26 @@ class Agent(ABC):
         self._left_as = None if used else usage(self.env)
         return self
 
+    def act(self, observation: Any) -> Any:
+        """The next action of practice, in a loop of your own. ``observe`` must follow it."""
+        raise ValueError(f"The {self.name} agent practises only through learn.")
+
+    def observe(
+        self,
+        observation: Any,
+        reward: float | None = None,
+        terminated: bool = False,
+        truncated: bool = False,
+        info: Data | None = None,
+    ) -> None:
+        """Learn from what followed the last ``act``, given as ``env.step`` returns it."""
+        raise ValueError(f"The {self.name} agent practises only through learn.")
+
+    def wait(self) -> None:  # noqa: B027
+        """Return once it has learned from every step so far, which only ``realtime`` puts off."""
+
     def abandon_episode(self) -> None:
-        """Make the next ``learn`` start with a reset, as after moving the robot by other means."""
+        """Make the next ``learn`` or ``act`` start an episode, as after moving the robot by hand."""
         self._left_as = None
 
     def _check_means(self, before: Data, after: Data) -> None:

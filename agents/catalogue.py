@@ -16,6 +16,7 @@ from motorlearn.agents.world import Env, RewardFunction, World, single_env, spac
 from motorlearn.arrays import Data
 from motorlearn.files import PathLike
 from motorlearn.options import check_choice, check_count, check_flag, check_names
+from motorlearn.task import Task
 
 
 @dataclasses.dataclass(frozen=True)
@@ -61,10 +62,14 @@ AGENTS = {
 
 def make_agent(
     name: str,
-    env: Env | str,
+    env: Env | str | None = None,
     seed: int | None = None,
     reward: RewardFunction | None = None,
     describe: bool = True,
+    *,
+    observation_space: gym.Space[Any] | None = None,
+    action_space: gym.Space[Any] | None = None,
+    task: Task | None = None,
     **options: Any,
 ) -> Agent:
     """Make an untrained agent, whose method suits the kind of task that ``env`` describes.
@@ -76,23 +81,31 @@ def make_agent(
         reward: ``reward(observations, actions, next_observations)`` on batches. Without it, and
             without a description from the environment, model-based agents learn the reward.
         describe: Whether the agent is given the environment's description of its task.
+        observation_space, action_space: In place of ``env``, for a loop of your own that calls
+            ``act`` and ``observe``. ``task`` is then the description, if there is one.
         options: The agent's settings.
     """
-    env = single_env(env)
     check_flag("describe", describe)
     if reward is not None and not callable(reward):
         raise ValueError(f"reward must be a function of (obs, action, next_obs), not {reward!r}.")
     if seed is None:
         seed = int(np.random.default_rng().integers(2**31))
-    return _build(
-        name, World.of(env, reward, describe), options, check_count("seed", seed, 0, 2**32 - 1), env
-    )
+    if env is None:
+        world = World.of_spaces(observation_space, action_space, task if describe else None, reward)
+    elif any(each is not None for each in (observation_space, action_space, task)):
+        raise ValueError("Give either env, or observation_space, action_space and any task.")
+    else:
+        env = single_env(env)
+        world = World.of(env, reward, describe)
+    return _build(name, world, options, check_count("seed", seed, 0, 2**32 - 1), env)
 
 
 def load_agent(
     path: PathLike,
     env: Env | str | None = None,
     reward: RewardFunction | None = None,
+    *,
+    task: Task | None = None,
     **options: Any,
 ) -> Agent:
     """Load a saved agent, ready to act and to learn on.
@@ -102,13 +115,18 @@ def load_agent(
         env: Where to practise. It must pose the saved task. By default, the saved environment is
             made again with its options, if it is registered and had no wrappers of its own.
         reward: The reward function, if the agent was given one.
+        task: In place of ``env``, the description, if its objective is your own code.
         options: Settings to change.
     """
     data = read_archive(path, "agent")
     saved, encoding = data["world"], data["encoding"]
     if saved["reward_given"] and reward is None:
         raise ValueError(f"{path} was trained with a given reward: pass it again as reward=.")
-    if env is None:
+    if task is not None:
+        if env is not None:
+            raise ValueError("Give either env or task.")
+        world = World.of_spaces(*spaces_of(saved), task, reward)
+    elif env is None:
         world, recipe = World.from_data(saved, reward), data["environment"]
         # Only a registered id is made, since any other could name a module to import.
         if recipe is not None and recipe["id"] in gym.registry:
@@ -171,7 +189,8 @@ def agent_class(name: str, kind: str) -> type[Agent]:
 def _build(name: str, world: World, options: Data, seed: int, env: Env | None) -> Agent:
     cls = agent_class(name, world.kind)
     check_names(f"{name} option", options, [f.name for f in dataclasses.fields(cls.Settings)])
-    return cls(name, world, cls.Settings(**options), seed, env)
+    settings = cls.Settings(**options)
+    return cls.for_settings(settings)(name, world, settings, seed, env)
 
 
 def _difference(saved: Any, given: Any, name: str = "task") -> str | None:

@@ -44,6 +44,7 @@ class StepwiseAgent(Agent):
         self.trials = 0
         self.rng, self._predict_rng = np.random.default_rng(seed).spawn(2)
         self._observation: Array | None = None
+        self._action_taken: Any = None  # whose outcome is yet to come
         self._seeded = False
 
     def _begin_trial(self, observation: Array) -> None:
@@ -88,22 +89,78 @@ class StepwiseAgent(Agent):
             if self._observation is None:
                 # Training starts are seeded apart from evaluation's small seeds.
                 seed = None if self._seeded else int(self.rng.integers(2**31, 2**32))
-                self._observation = self._flatten(env.reset(seed=seed)[0])
+                self._start(self._flatten(env.reset(seed=seed)[0]))
                 self._seeded = True
-                self.trials += 1
-                self._begin_trial(self._observation)
-            before = self._observation
-            action = self._legal(self._explore(before))
-            observation, reward, terminated, truncated, info = env.step(copy.copy(action))
-            self.num_timesteps += 1
-            if not np.isfinite(reward := float(reward)):
-                raise ValueError(f"The environment gave the reward {reward}, which is not finite.")
-            after = self._flatten(observation)
-            self._observation = None if terminated or truncated else after
-            self._observe(
-                Transition(before, action, reward, after, bool(terminated), bool(truncated), info)
-            )
+            self._take(*env.step(self._decide()))
             yield
+
+    def act(self, observation: Any) -> Any:
+        seen, self._left_as = self._flatten(observation), None
+        if self._action_taken is not None:
+            raise ValueError(
+                "The last action has no outcome yet: call observe, or abandon_episode to start anew."
+            )
+        if self._observation is not None and not np.array_equal(seen, self._observation):
+            raise ValueError(
+                "act needs the observation that observe was last given. To start a new episode, "
+                "end this one with truncated=True, or call abandon_episode."
+            )
+        with one_thread():
+            if self._observation is None:
+                self._start(seen)
+            return self._decide()
+
+    def observe(
+        self,
+        observation: Any,
+        reward: float | None = None,
+        terminated: bool = False,
+        truncated: bool = False,
+        info: Data | None = None,
+    ) -> None:
+        if self._action_taken is None:
+            raise ValueError("observe takes the outcome of an action, so call act first.")
+        if reward is None and not self._knows_reward:
+            raise ValueError(
+                "This agent is told no objective, so observe needs each step's reward."
+            )
+        with one_thread():
+            self._take(observation, reward, terminated, truncated, info or {})
+
+    def abandon_episode(self) -> None:
+        super().abandon_episode()
+        self._observation = self._action_taken = None
+
+    @property
+    def _knows_reward(self) -> bool:
+        """Whether it can work out a reward that it is not told."""
+        return False
+
+    def _start(self, observation: Array) -> None:
+        self.trials += 1
+        self._begin_trial(observation)
+        self._observation = observation
+
+    def _decide(self) -> Any:
+        assert self._observation is not None
+        self._action_taken = self._legal(self._explore(self._observation))
+        return copy.copy(self._action_taken)
+
+    def _take(
+        self, observation: Any, reward: Any, terminated: Any, truncated: Any, info: Data
+    ) -> None:
+        """Learn from the outcome of the last action."""
+        before, action = self._observation, self._action_taken
+        assert before is not None
+        self.num_timesteps += 1
+        self._observation = self._action_taken = None  # A step that is refused ends the episode.
+        if reward is not None and not np.isfinite(reward := float(reward)):
+            raise ValueError(f"The environment gave the reward {reward}, which is not finite.")
+        after, paid = self._flatten(observation), np.nan if reward is None else reward
+        self._observation = None if terminated or truncated else after
+        self._observe(
+            Transition(before, action, paid, after, bool(terminated), bool(truncated), info)
+        )
 
     def predict(
         self,

@@ -53,6 +53,20 @@ class World:
         )
         return cls(*both, task if holds else None, reward)
 
+    @classmethod
+    def of_spaces(cls, seen: Any, actions: Any, task: Any, reward: RewardFunction | None) -> Self:
+        """From a user's arguments, in place of an environment."""
+        if not (isinstance(seen, gym.Space) and isinstance(actions, gym.Space)):
+            raise ValueError(
+                "An agent needs env, or else Gymnasium spaces as observation_space and "
+                f"action_space, not {seen!r} and {actions!r}."
+            )
+        if not isinstance(task, Task | None):
+            raise ValueError(f"task must be a description such as an ArmTask, not {task!r}.")
+        if task and reward:
+            raise ValueError("A task has its own objective, so give either task or reward.")
+        return cls(seen, actions, task, reward)
+
     @property
     def kind(self) -> str:
         """The task's kind, or "general" if there is no description."""
@@ -78,7 +92,9 @@ class World:
         task = data["task"]
         if task is not None:
             if task.get("objective", True) is None:
-                raise ValueError("This agent's objective is your own code: pass env= to load it.")
+                raise ValueError(
+                    "This agent's objective is your own code: pass env= or task= to load it."
+                )
             task = next(t for t in Task.__args__ if t.kind == data["kind"])(**task)
         return cls(*spaces_of(data), task, reward)
 

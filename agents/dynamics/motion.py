@@ -59,12 +59,9 @@ class MotionModel:
             self.regressor.fit(inputs, means - defects, weights, tuning)
         return self
 
-    def dynamics(
-        self, carries_control: bool = False, bounds: Array | None = None
-    ) -> KernelDynamics:
-        """The present fit, for planners. See ``Form`` and ``KernelDynamics`` for the options."""
-        form = self.form._replace(carries_control=carries_control)
-        return KernelDynamics(self.regressor.kernel(), form, bounds)
+    def dynamics(self, bounds: Array | None = None, drive: Array | None = None) -> KernelDynamics:
+        """The present fit, for planners. See ``KernelDynamics`` for the options."""
+        return KernelDynamics(self.regressor.kernel(), self.form, bounds, drive)
 
     def uncertainty(self, states: Array, controls: Array) -> Array:
         """The standard deviation of each entry of the next state, to first order in the step."""

@@ -41,8 +41,10 @@ def state_bounds(space: StateSpace, rows: Rows, low: Array, high: Array) -> Arra
     stays = ((seen == extremes[:, None]) & (seen == rows.before[:, entries])).any(axis=1)
     stays[:, : space.speeds.start] = stays[:, space.speeds.stop :] = False
     stays &= np.abs(extremes) >= 0.99 * np.abs(seen).max(axis=0)
+    stays &= space.hardware.senses_speeds  # Differences of rounded angles often repeat.
     stated, holds = np.where(stays, extremes, stated), holds | stays
     holds[:, : space.angles] &= ~space.wraps
+    holds &= space.observed[:n]
     stated = np.where(holds, stated, [[-np.inf], [np.inf]])
     return np.sort((stated - space.offset[:n]) * space.mixing.diagonal()[:n], axis=0)
 

@@ -30,6 +30,11 @@ class Rows(NamedTuple):
         return len(self.step)
 
     @property
+    def names(self) -> Indices:
+        """The episode and step of each row, (rows, 2)."""
+        return np.column_stack([self.episode, self.step])
+
+    @property
     def follows(self) -> Mask:
         """Whether each row but the first carries on from the one before it."""
         follows: Mask = (np.diff(self.episode) == 0) & (np.diff(self.step) == 1)

@@ -11,11 +11,13 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from motorlearn.agents.dynamics import dictionary as role
+from motorlearn.agents.dynamics.hardware import Hardware
 from motorlearn.agents.dynamics.rows import Rows
 from motorlearn.agents.dynamics.terms import Terms
 from motorlearn.agents.planning.cost import TURN, whole_turns
 from motorlearn.agents.planning.dynamics import ACCELERATION, CHANGE, Form
 from motorlearn.arrays import Array, Data, Indices, Mask
+from motorlearn.objective import Steps
 from motorlearn.task import ArmTask
 
 
@@ -38,17 +40,19 @@ class StateSpace:
 
     A state is, in order: angles that have no speed; the joints' angles; the sliding joints'
     positions; the joints' speeds; any other entries that move; and the previous controls, if
-    observations show them. It is (readings − ``offset``) @ ``mixing``.
+    observations show them. It is (readings − ``offset``) @ ``mixing``. If the motors are late, it
+    ends with their memory of earlier commands: see ``Actuator.drive``.
 
     Attributes:
         size: The entries of an observation.
-        entries: The observation entry that each reading is. For a pair, it is the cosine's.
+        entries: The observation entry that each reading is. For a pair, it is the cosine's. For
+            a speed that is not observed, it is the angle's.
         pairs: The entries that are the cosine and sine of one angle, (angles, 2).
         ellipses: The middle and the radius of each of those entries, (2, angles, 2).
         wraps: For each angle, whether observations lose its whole turns.
         leading: The number of angles that have no speed.
         joints: The number of positions that have one.
-        carries: Whether the state ends with the previous controls.
+        carries: Whether observations show the previous controls.
         dt, euler, implicit: How speeds become positions: see ``Form``.
         limits: The control at the top of each action's range.
         rate: If set, an action adds this fraction of the limit to the previous control.
@@ -76,6 +80,7 @@ class StateSpace:
     derived: Indices = field(default_factory=_none)
     kinematics: tuple[Terms, ...] = ()
     clock: Clock | None = None
+    hardware: Hardware = Hardware()  # noqa: RUF009
 
     @classmethod
     def described(cls, task: ArmTask) -> Self:
@@ -84,7 +89,8 @@ class StateSpace:
         def at(meaning: str) -> Indices:
             return np.flatnonzero(np.array(task.observation) == meaning)
 
-        entries = np.concatenate([at(name) for name in ("angle", "cos", "speed", "torque")])
+        angles, sensed = np.append(at("angle"), at("cos")), "speed" in task.observation
+        entries = np.concatenate([angles, at("speed") if sensed else angles, at("torque")])
         pairs, clocks = np.column_stack([at("cos"), at("sin")]), at("clock").tolist()
         return cls(
             size=len(task.observation),
@@ -102,6 +108,7 @@ class StateSpace:
             rate=task.torque_rate,
             goals=at("context"),
             clock=Clock(clocks[0], 0.0, 1 / task.horizon, task.horizon) if clocks else None,
+            hardware=Hardware(speed_sensor="exact" if sensed else "none"),
         )
 
     @property
@@ -112,6 +119,30 @@ class StateSpace:
     def moving(self) -> int:
         """The number of entries of a state that the dynamics predict."""
         return len(self.entries) - self.carries * len(self.limits)
+
+    @property
+    def previous(self) -> slice:
+        """Where a state has the previous controls that observations show, if they do."""
+        return slice(self.moving, len(self.entries))
+
+    @property
+    def width(self) -> int:
+        """The number of entries of a state."""
+        return self.moving + (len(self.drive) - 1) * len(self.limits)
+
+    @cached_property
+    def drive(self) -> Array:
+        """How the entries after the moving ones change: see ``KernelDynamics``."""
+        if self.hardware.held:
+            return self.hardware.actuator.drive(self.dt, self.hardware.held)
+        return np.array([[0.0, 1.0], [0.0, 1.0]] if self.carries else [[1.0]])
+
+    @cached_property
+    def observed(self) -> Mask:
+        """Which of the ``entries`` observations have."""
+        observed = np.ones(len(self.entries), dtype=bool)
+        observed[self.speeds] = self.hardware.speed_sensor != "none"
+        return observed
 
     @property
     def positions(self) -> slice:
@@ -132,10 +163,14 @@ class StateSpace:
             return Form(CHANGE, self.angles, dt=1.0, leading=self.leading)
         trailing = self.moving - self.speeds.stop
         rest = self.leading, trailing, self.euler, self.implicit
-        return Form(ACCELERATION, self.angles, False, self.dt, 1e6, *rest)
+        return Form(ACCELERATION, self.angles, self.dt, 1e6, *rest)
 
     def same(self, other: "StateSpace") -> bool:
         """Whether a state means the same in both, so that a plan in one serves in the other."""
+        return self.hardware.held == other.hardware.held and self.reads_alike(other)
+
+    def reads_alike(self, other: "StateSpace") -> bool:
+        """The same, leaving aside the motors' memory."""
         return self is other or (
             np.array_equal(self.entries, other.entries)
             and np.array_equal(self.pairs, other.pairs)
@@ -144,13 +179,33 @@ class StateSpace:
         )
 
     def states(self, observations: Array, near: Array | None = None) -> Array:
-        """The state of one observation or of each. Angles that wrap take the turn ``near``."""
+        """The state of one observation or of each. Angles that wrap take the turn ``near``.
+
+        What one observation cannot show is taken to be steady: a missing speed, and the motors.
+        """
         if len(self.pairs):
             circle = (observations[..., self.pairs] - self.ellipses[0]) / self.ellipses[1]
             observations = observations.copy()
             observations[..., self.pairs[:, 0]] = np.arctan2(circle[..., 1], circle[..., 0])
         states: Array = (observations[..., self.entries] - self.offset) @ self.mixing
-        return states if near is None else states - whole_turns(states - near, self.wraps)
+        if self.hardware.speed_sensor == "none":
+            states[..., self.speeds] = 0
+        if self.hardware.held:
+            memory = np.tile(self.idle(states), self.hardware.held + 1)
+            states = np.concatenate([states[..., : self.moving], memory], axis=-1)
+        return states if near is None else self.near(states, near)
+
+    def near(self, states: Array, reference: Array) -> Array:
+        """The same states, with each angle that wraps in the turn nearest to the reference's."""
+        return states - whole_turns(states - reference, self.wraps)
+
+    def shown(self, steps: Steps) -> Steps:
+        """Steps without the motors' memory, as an objective takes them."""
+        before, after = (
+            np.ascontiguousarray(states[:, : len(self.entries)])
+            for states in (steps.state, steps.next_state)
+        )
+        return steps._replace(state=before, next_state=after)
 
     def transitions(self, rows: Rows) -> tuple[Array, Array, Array]:
         """The states, controls and next states. No angle wraps within a step."""
@@ -159,6 +214,10 @@ class StateSpace:
         expected = before.copy()
         expected[:, self.positions] += self.dt * (before + after)[:, self.speeds] / 2
         after -= whole_turns(after - expected, self.wraps)
+        if self.hardware.speed_sensor == "none":  # Differences stand in.
+            speeds = (after - before)[:, self.positions] / self.dt
+            after[:, self.speeds] = before[:, self.speeds] = speeds
+            before[1:, self.speeds][rows.follows] = speeds[:-1][rows.follows]
         return before, self.controls(rows.actions, before), after
 
     def context(self, observations: Array) -> Array:
@@ -181,11 +240,12 @@ class StateSpace:
     def observations(self, states: Array, context: Array, step: Indices) -> Array:
         """The inverse of ``states``, ``context`` and ``step``."""
         # An entry a row, so that each is written in one piece.
-        result, readings = np.empty((self.size, len(states))), self._unmixing.T @ states.T
+        result = np.empty((self.size, len(states)))
+        readings = self._unmixing.T @ states[:, : len(self.entries)].T
         for k in np.flatnonzero(self._lone_wraps):
             half = np.pi / abs(self.mixing[k, k])
             readings[k] = (readings[k] + half) % (2 * half) - half
-        result[self.entries] = readings + self.offset[:, None]
+        result[self.entries[self.observed]] = (readings + self.offset[:, None])[self.observed]
         for (cosine, sine), middle, radius in zip(self.pairs, *self.ellipses, strict=True):
             result[sine] = middle[1] + radius[1] * np.sin(result[cosine])
             result[cosine] = middle[0] + radius[0] * np.cos(result[cosine])
@@ -197,20 +257,22 @@ class StateSpace:
             result[self.clock.entry] = self.clock.zero + self.clock.tick * step
         return result.T
 
-    def idle(self, state: Array) -> Array:
-        """The previous controls if the state has them, or else none."""
-        return state[self.moving :] if self.carries else 0 * self.limits
+    def idle(self, states: Array) -> Array:
+        """The previous controls if observations show them, or else none."""
+        if self.carries:
+            return states[..., self.previous]
+        return np.zeros((*states.shape[:-1], len(self.limits)))
 
     def controls(self, actions: Array, states: Array) -> Array:
         """The controls that actions from −1 to 1 command."""
         if self.rate:
-            actions = states[..., self.moving :] / self.limits + self.rate * actions
+            actions = states[..., self.previous] / self.limits + self.rate * actions
         return self.limits * np.clip(actions, -1, 1)
 
     def actions(self, controls: Array, states: Array) -> Array:
         """The actions from −1 to 1 that come nearest to commanding these controls."""
         if self.rate:
-            controls = (controls - states[..., self.moving :]) / self.rate
+            controls = (controls - states[..., self.previous]) / self.rate
         return np.clip(controls / self.limits, -1, 1)
 
     @cached_property
@@ -230,7 +292,8 @@ class StateSpace:
         """All that a reward may depend on. The previous controls come from the state ``before``."""
         n, m, goals = self.moving, len(self.limits), len(self.goals)
         Z, at = np.empty((len(states), len(self.roles))), len(self.entries) + m
-        Z[:, :n], Z[:, n : n + m], Z[:, n + m : at] = states[:, :n], controls, before[:, n:]
+        Z[:, :n], Z[:, n : n + m] = states[:, :n], controls
+        Z[:, n + m : at] = before[:, self.previous]
         if derived := len(self.derived):
             Z[:, at : at + derived] = self._worked_out(states) + context[..., goals:]
         Z[:, at + derived : at + derived + goals] = context[..., :goals]
@@ -263,13 +326,15 @@ class StateSpace:
     def to_data(self) -> Data:
         data = {each.name: getattr(self, each.name) for each in dataclasses.fields(self)}
         kinematics = [function.to_data() for function in self.kinematics]
-        return data | {"kinematics": kinematics, "clock": self.clock and self.clock._asdict()}
+        clock, hardware = self.clock and self.clock._asdict(), self.hardware.to_data()
+        return data | {"kinematics": kinematics, "clock": clock, "hardware": hardware}
 
     @classmethod
     def from_data(cls, data: Data) -> Self:
         kinematics = tuple(Terms(**function) for function in data["kinematics"])
         clock = data["clock"] and Clock(**data["clock"])
-        return dataclasses.replace(cls(**data), kinematics=kinematics, clock=clock)
+        hardware = Hardware.from_data(data["hardware"])
+        return cls(**data | {"kinematics": kinematics, "clock": clock, "hardware": hardware})
 
     @cached_property
     def _unmixing(self) -> Array:

@@ -6,15 +6,26 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from motorlearn.agents.dynamics.actuator import HISTORY
 from motorlearn.agents.dynamics.reward import fit_reward, misfit
+from motorlearn.agents.dynamics.rows import Rows
+from motorlearn.agents.learner.acting import Actor
 from motorlearn.agents.learner.belief import Belief
-from motorlearn.agents.learner.controller import Controller, Nominal, WarmStart, same_context
+from motorlearn.agents.learner.change import last_change
+from motorlearn.agents.learner.controller import (
+    Controller,
+    Nominal,
+    Situation,
+    WarmStart,
+    same_context,
+)
 from motorlearn.agents.learner.earlier_data import earlier_rows
 from motorlearn.agents.learner.exploration import Probe, risk, seeking_novelty, uncertainty
 from motorlearn.agents.learner.motion_fit import MotionFitter
 from motorlearn.agents.learner.planning_agent import PlanningAgent
-from motorlearn.agents.learner.promises import Promise
-from motorlearn.agents.learner.schedule import GROWTH, Schedule
+from motorlearn.agents.learner.promises import Promise, predicted_rewards
+from motorlearn.agents.learner.safety import LEAST_TRUST, boldness, capped_trust, earned_trust
+from motorlearn.agents.learner.schedule import GROWTH, Schedule, Work
 from motorlearn.agents.learner.settings import LearnerSettings
 from motorlearn.agents.planning.lqr import lqr_gains
 from motorlearn.agents.planning.problem import Plan, Problem
@@ -49,7 +60,16 @@ class Learner(PlanningAgent):
     def __init__(self, name: str, world: World, settings: Any, seed: int, env: Env | None) -> None:
         super().__init__(name, world, dataclasses.replace(settings, model=None), seed, env)
         driven = self.task.driven if self.task else None
-        self._fitter = MotionFitter(name, settings.regressor, self.low, self.high, None, driven)
+        self._fitter = MotionFitter(
+            name,
+            settings.regressor,
+            self.low,
+            self.high,
+            None,
+            driven,
+            self.actions.choices is not None,
+        )
+        self.trust = 1.0 if self.limits is None else LEAST_TRUST
         self.best: Nominal | None = None
         self.uncertainty = 1.0
         self.promises: list[Promise] = []
@@ -61,6 +81,14 @@ class Learner(PlanningAgent):
         self._fruitless = 0  # searches since one found a better plan
         self._earlier = None if settings.model is None else earlier_rows(settings.model, self)
         self._take_earlier_data()
+
+    @classmethod
+    def for_settings(cls, settings: Any) -> type["Learner"]:
+        if not settings.realtime:
+            return cls
+        from motorlearn.agents.learner.realtime import RealtimeLearner
+
+        return RealtimeLearner
 
     @property
     def fitter(self) -> MotionFitter:
@@ -94,28 +122,34 @@ class Learner(PlanningAgent):
         self._expected: float | None = None  # the cost of the plan that the trial begins with
         self._promised = np.empty(0)
         self._noise = self.settings.exploration or LearnerSettings.exploration
-        if self.belief is None:
-            return
+        if self.belief is not None:
+            self._join_trial(Situation.of(self.space, observation))
+
+    def _join_trial(self, start: Situation) -> None:
+        """Find the plan that the trial begins with."""
         if self._next_plan is None and self._starts_repeat() and not self.objective.flat:
-            self._choose(observation)
+            self._choose(start)
         self._explorer = explorer = self._exploring()
-        if self._roams and self.belief.one_step:
+        belief = self.planning.belief
+        if self._roams and belief.one_step:
             return
-        self._memory = memory = explorer.join(observation)
+        self._memory = memory = explorer.join(start)
         if not (self._next_plan and same_context(self._next_plan.context, memory.context)):
             self._judge(explorer.problem_of(memory), memory.plan)
-        self._expected, self._promised = memory.plan.cost, self.predicted_rewards(memory)
+        self._expected = memory.plan.cost
+        self._promised = predicted_rewards(memory, belief, self.task, self.given)
         self._fade()
 
     def _explore(self, observation: Array) -> Any:
+        actor = Actor(self.actions, self.trust, self._noise * boldness(self.trust), self.rng)
         if self._explorer is None:
-            return self._idle(self._trial.observations[0], observation, self._noise, self.rng)
+            return actor.idle(self.described, self._trial.observations[0], observation)
         if self._roams and self.planning.belief.one_step:  # There are no states to roam.
             return self._random_action()
         if self._roams and self._schedule.checks:
             self._explorer = self._exploring()
-        control, self._memory = self._explorer.steer(observation, self._memory)
-        return self._action(observation, control, self._noise, self.rng)
+        action, self._memory = actor.steer(self._explorer, self._now(), self._memory)
+        return action
 
     def _random_action(self) -> Any:
         scaled = self.rng.uniform(-1, 1, self.actions.size)
@@ -162,7 +196,7 @@ class Learner(PlanningAgent):
 
     def _fade(self) -> None:
         steps = self.space.deadline or self.planning.horizon
-        fading = FADING ** (self.num_timesteps / steps)
+        fading = FADING ** ((self.num_timesteps - self._schedule.first_step) / steps)
         if self.planning.belief.one_step:  # Only noise shows what other actions pay.
             fading *= 2
         self._noise = self.settings.exploration * self.uncertainty * fading
@@ -171,28 +205,38 @@ class Learner(PlanningAgent):
 
     def _observe(self, transition: Transition) -> None:
         super()._observe(transition)
+        self._schedule.count_step()
+        if self.belief is not None:
+            self.trust = earned_trust(self.trust, self._trial, self.planning, bool(self.task))
+        self._work(self._due(transition.terminated or transition.truncated))
+
+    def _due(self, over: bool) -> Work:
+        """What there is to do after a step, which ends the trial if that is ``over``."""
         schedule, count = self._schedule, len(self.experience)
-        schedule.count_step()
         if count < self.settings.warm_up:
-            return
-        over = transition.terminated or transition.truncated
+            return Work()
         grown = self.belief is None or schedule.has_grown(count)
-        if self.belief and (grown or over or schedule.checks):
-            latest = self._labelled(self.rows.take(slice(-schedule.unchecked, None)))
+        if self.belief and schedule.unchecked and (grown or over or schedule.checks):
+            latest = self._labelled(self.rows.take(slice(-schedule.unchecked - HISTORY, None)))
             schedule.check(self.belief, latest, learns_smooth=not self.given)
         unsure = self.uncertainty > UNSURE or schedule.surprised
-        reward_is_due = self.settings.within_trials and schedule.reward_is_due(count)
-        motion_is_due = self.settings.within_trials and grown and unsure
-        if over or motion_is_due or count >= (1 + GROWTH) * self.experience.capacity:
-            self._thin()
         if over:
-            if self.belief is None or schedule.worth_a_fit(count):
-                self._refit(tune=grown or unsure)
+            fit = self.belief is None or schedule.worth_a_fit(count)
+            return Work(thin=True, motion=fit, tune=grown or unsure, review=True)
+        within = self.settings.within_trials
+        motion, full = within and grown and unsure, (1 + GROWTH) * self.experience.capacity
+        return Work(motion or count >= full, motion, within and schedule.reward_is_due(count))
+
+    def _work(self, work: Work) -> None:
+        surprised = self._schedule.surprised
+        if work.thin:
+            self._thin()
+        if work.motion or work.reward:
+            self._refit(work.tune, work.motion)
+        if work.review:
             self._review()
-        elif motion_is_due or reward_is_due:
-            surprised = schedule.surprised
-            self._refit(tune=True, motion=motion_is_due)
-            self._revise(transition.next_observation, surprised)
+        elif work.motion or work.reward:
+            self._revise(self._now(), surprised)
 
     def _refit(self, tune: bool, motion: bool = True) -> None:
         belief = self.belief
@@ -200,14 +244,29 @@ class Learner(PlanningAgent):
             self.given, belief = None, belief and dataclasses.replace(belief, reward=None)
         rows = self.labelled_rows
         if motion or belief is None:
+            tune |= self._notice_change(rows)
             steps = max(self.num_timesteps, rows.size)
             belief = Belief.of_motion(self.fitter, rows, self.starts, steps, belief, tune)
         if not (self.task or self.given) and self._earlier_rewards_mislead(belief):
             self.experience.forget_earlier_rewards()
             belief, rows = dataclasses.replace(belief, reward=None), self.rows
         self._use_belief(belief.with_outcomes(rows, not self.task, not self.given))
+        if self.task or self.limits is not None:
+            self.trust = capped_trust(self.trust, belief.unexplained, rows.size)
         self._schedule.count_fit(motion, tune)
         self._explorer = self._exploring()
+
+    def _notice_change(self, rows: Rows) -> bool:
+        """Fit only to the rows since the machine last changed. Say whether those are now others."""
+        if self.belief is None:
+            return False
+        since = last_change(self.belief, rows, self._fitter, self._schedule.unfitted)
+        if since == self._fitter.since:
+            return False
+        self._fitter = dataclasses.replace(self._fitter, since=since)
+        self.best, self._fruitless, self.uncertainty = None, 0, 1.0
+        self._schedule.first_step = self.num_timesteps
+        return True
 
     def _earlier_rewards_mislead(self, belief: Belief) -> bool:
         """Whether earlier data were paid for another task, as its own first steps would show."""
@@ -220,18 +279,18 @@ class Learner(PlanningAgent):
         )
         return together > 5 * alone + 0.05 * float(own.rewards.std())
 
-    def _revise(self, observation: Array, surprised: bool) -> None:
+    def _revise(self, now: Situation, surprised: bool) -> None:
         """Bring the plan in hand up to date with a new fit."""
         assert self._explorer is not None
         restarts = 0 if self.space.deadline else self._explorer.restarts // 2
         explorer = dataclasses.replace(self._explorer, nominal=None, restarts=restarts)
-        memory: WarmStart | None = explorer.revised(observation, self._memory, surprised)
+        memory: WarmStart | None = explorer.revised(now, self._memory, surprised)
         # The very first plan rests on a handful of steps, so a better model earns a new search.
         if memory and self.trials == 1 and not (memory.searches or self.space.deadline):
             memory = memory._replace(
                 stale=True, next_search=max(memory.step, self.settings.warm_up)
             )
-        self._memory = memory = memory or explorer.join(observation)
+        self._memory = memory = memory or explorer.join(now)
         if not self.space.deadline:
             self._judge(explorer.problem_of(memory), memory.plan)
             self._fade()
@@ -250,7 +309,7 @@ class Learner(PlanningAgent):
             self._fruitless = 0
             self._use_belief(self.planning.belief)
             return
-        planning, steps = self.planning, self._trial.steps(self.space)
+        planning, steps = self.planning, self._trial.path(self.planning.belief.estimator)
         problem, _ = planning.begin(steps.state[0], steps.context, 0)
         shortfall, count, best = 0.0, planning.steps(problem), self.best
         self.best = None
@@ -273,12 +332,12 @@ class Learner(PlanningAgent):
             quiet = QUIET / 100 if self.settings.feedback == "open_loop" else QUIET  # Undamped.
             if self._expected is not None and self._noise < quiet and self.task:
                 shortfall = max(cost - self._expected, 0)
-        self._choose(self._trial.observations[0], shortfall)
+        self._choose(Situation.of(self.space, self._trial.observations[0]), shortfall)
 
-    def _choose(self, observation: Array, shortfall: float = 0.0) -> None:
+    def _choose(self, start: Situation, shortfall: float = 0.0) -> None:
         """Search for the plans to try and to trust. The last one fell ``shortfall`` short."""
         planning, space = self.planning, self.space
-        problem, target = planning.begin(space.states(observation), space.context(observation), 0)
+        problem, target = planning.begin(start.state, start.context, 0)
         earlier = (self._next_plan, self.nominal, self.best)
         known = {id(each.plan): each.plan for each in earlier if each and each.space.same(space)}
         guesses = [plan.resized(planning.steps(problem)) for plan in known.values()]
@@ -315,13 +374,17 @@ class Learner(PlanningAgent):
             "schedule": dataclasses.asdict(self._schedule),
         }
         promises = [promise._asdict() for promise in self.promises]
-        return data | {"model": self.belief and self.belief.to_data(), "promises": promises}
+        model = self.belief and self.belief.to_data()
+        caution = {"trust": self.trust, "changed": self._fitter.since}
+        return data | caution | {"model": model, "promises": promises}
 
     def restore(self, data: Data) -> None:
         self.experience.clear()
         self.belief = None
         super().restore(data)
         self.promises = [Promise(**promise) for promise in data["promises"]]
+        self.trust = data["trust"]
+        self._fitter = dataclasses.replace(self._fitter, since=data["changed"])
         cache = data.get("cache") or {}
         self.best, self._next_plan = (self._saved_plan(cache.get(k)) for k in ("best", "next_plan"))
         self._probe = cache.get("probe") and Probe(**cache["probe"])

@@ -2,11 +2,12 @@
 
 import math
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from motorlearn.agents.dynamics.space import StateSpace
+from motorlearn.agents.learner.estimator import Estimate
 from motorlearn.agents.learner.planning import Planning
 from motorlearn.agents.planning.equilibrium import Equilibrium
 from motorlearn.agents.planning.feedback import FeedbackLaw, Replanning
@@ -41,6 +42,20 @@ def same_context(first: Array, second: Array) -> bool:
     )
 
 
+class Situation(NamedTuple):
+    """The estimated state, the context, and the step about to be taken if there is a clock."""
+
+    state: Array
+    context: Array
+    step: int | None
+
+    @classmethod
+    def of(cls, space: StateSpace, observation: Array, state: Array | None = None) -> Self:
+        """With no better ``state``, it is the one that the observation shows."""
+        state = space.states(observation) if state is None else state
+        return cls(state, space.context(observation), space.step(observation))
+
+
 class WarmStart(NamedTuple):
     """An agent's memory within an episode.
 
@@ -52,7 +67,9 @@ class WarmStart(NamedTuple):
         patience: The steps between searches, which double each time.
         searches: How many there have been within the episode. Each puts the next off further, even
             after a surprise, which bounds an episode's time.
-        stale: Whether the plan was found on a model fitted to a small part of the present data.
+        stale: Whether the plan was found on a model fitted to a small part of the present data,
+            or a controller in a hurry has put off a search.
+        estimate: Of the state before the last step, if estimates depend on earlier ones.
     """
 
     plan: Plan
@@ -65,6 +82,7 @@ class WarmStart(NamedTuple):
     patience: int = PATIENCE[0]
     searches: int = 0
     stale: bool = False
+    estimate: Estimate | None = None
 
     @property
     def planned_angles(self) -> Array:
@@ -73,47 +91,49 @@ class WarmStart(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Controller:
-    """Chooses controls. It starts from the ``nominal`` plan, if that begins near enough."""
+    """Chooses controls. It starts from the ``nominal`` plan, if that begins near enough.
+
+    One in a ``hurry`` never searches. It makes do, and marks its memory as stale.
+    """
 
     planning: Planning
     feedback: FeedbackLaw
     restarts: int
     seed: int
     nominal: Nominal | None = None
+    hurry: bool = False
     _searched: dict[bytes, WarmStart] = field(default_factory=dict, init=False)
 
-    def steer(self, observation: Array, memory: WarmStart | None) -> tuple[Array, WarmStart]:
+    def steer(self, now: Situation, memory: WarmStart | None) -> tuple[Array, WarmStart]:
         """The control for this step, and the memory for the next."""
         planning, warm = self.planning, True
         with np.errstate(all="ignore"):
-            if memory is None or not self._applies(observation, memory):
-                memory, warm = self.join(observation), False
-            problem, memory = self._problem(observation, memory)
+            if memory is None or not self._applies(now, memory):
+                memory, warm = self.join(now), self.hurry
+            problem, memory = self._problem(now, memory)
             if planning.samples:
                 control, plan = self._sampled(problem, memory)
             else:
                 control, plan = self.feedback.act(problem, memory.plan, warm)
             memory = memory._replace(plan=plan)
-            if self._lost(problem, memory):
-                memory = self.search_again(observation, memory)
+            if self.hurry:
+                memory = memory._replace(stale=memory.stale or self._lost(problem, memory))
+            elif self._lost(problem, memory):
+                memory = self.search_again(now, memory)
                 control, plan = memory.plan.control(problem.start, 0), memory.plan
         if len(plan.controls) > 1:
             expected = min(memory.expected, plan.cost)
             memory = memory._replace(plan=plan.after(1), step=memory.step + 1, expected=expected)
         return np.nan_to_num(control), memory
 
-    def join(self, observation: Array) -> WarmStart:
-        """A plan from the present step, for an observation that comes with no history."""
+    def join(self, now: Situation) -> WarmStart:
+        """A plan from the present step, for a situation that comes with no history."""
         planning, space, nominal = self.planning, self.planning.space, self.nominal
-        state, step = space.states(observation), space.step(observation)
-        if (
-            nominal
-            and nominal.space.same(space)
-            and len(nominal.context) == len(space.context(observation))
-        ):
+        state, step = now.state, now.step
+        if nominal and nominal.space.same(space) and len(nominal.context) == len(now.context):
             states = nominal.plan.states[: max(2 * len(nominal.plan.states) // 3, 1)]
             gaps = np.mean(
-                (space.states(observation, states) - states) ** 2 / planning.belief.scale**2, axis=1
+                (space.near(now.state, states) - states) ** 2 / planning.belief.scale**2, axis=1
             )
             # The nearest point of the plan stands in for a clock.
             place = step if space.deadline and step is not None else int(gaps.argmin())
@@ -122,9 +142,12 @@ class Controller:
                 or gaps[min(place, len(gaps) - 1)] < NEAR**2
                 or (space.deadline and place)
             ):
-                return self._adapted(observation, nominal, place, place if step is None else step)
-        if (key := observation.tobytes()) not in self._searched:
-            problem, target = planning.begin(state, space.context(observation), step or 0)
+                return self._adapted(now, nominal, place, place if step is None else step)
+        if self.hurry:
+            problem = planning.problem(state, now.context, step or 0)
+            return self.following(planning.resting(problem), problem, None)._replace(stale=True)
+        if (key := np.r_[state, now.context, step or 0].tobytes()) not in self._searched:
+            problem, target = planning.begin(state, now.context, step or 0)
             plan = planning.search(
                 problem, target, [], self.restarts, np.random.default_rng(self.seed)
             )[0]
@@ -152,7 +175,7 @@ class Controller:
         )
 
     def revised(
-        self, observation: Array, memory: WarmStart | None, surprised: bool
+        self, now: Situation, memory: WarmStart | None, surprised: bool
     ) -> WarmStart | None:
         """The memory after a new fit. One that was ``surprised`` may have hidden a better plan."""
         planning, space = self.planning, self.planning.space
@@ -163,8 +186,8 @@ class Controller:
         ):
             return None
         state, context = (
-            space.states(observation, memory.plan.states[0]),
-            space.context(observation),
+            space.near(now.state, memory.plan.states[0]),
+            now.context,
         )
         problem, target = planning.begin(state, context, memory.step)
         plan = memory.plan.resized(planning.steps(problem))
@@ -175,11 +198,11 @@ class Controller:
         soon = min(memory.next_search, memory.step + PATIENCE[0] // 2 + _DELAY * memory.searches)
         return memory._replace(next_search=soon, patience=PATIENCE[0]) if surprised else memory
 
-    def search_again(self, observation: Array, memory: WarmStart) -> WarmStart:
+    def search_again(self, now: Situation, memory: WarmStart) -> WarmStart:
         """The memory after a search within an episode, which is shorter than one at its start."""
         planning, space, step = self.planning, self.planning.space, memory.step
-        state = space.states(observation, memory.plan.states[0])
-        problem = planning.problem(state, space.context(observation), step, target=memory.target)
+        state = space.near(now.state, memory.plan.states[0])
+        problem = planning.problem(state, now.context, step, target=memory.target)
         known, rng = (
             memory.plan.resized(planning.steps(problem)),
             np.random.default_rng([self.seed, step]),
@@ -198,25 +221,25 @@ class Controller:
             searches=memory.searches + (not planning.samples),
         )
 
-    def _applies(self, observation: Array, memory: WarmStart) -> bool:
+    def _applies(self, now: Situation, memory: WarmStart) -> bool:
         """Whether the memory is of this episode, in these coordinates and with about this goal."""
         space = self.planning.space
         if (
             self.planning.belief.one_step
             or not memory.space.same(space)
-            or space.step(observation) not in (None, memory.step)
+            or now.step not in (None, memory.step)
         ):
             return False
-        context = space.context(observation)
+        context = now.context
         if context.shape != memory.context.shape:
             return False
         size = np.abs(memory.context).sum() + self.planning.reach
         return bool(np.abs(context - memory.context).sum() <= 0.2 * size)
 
-    def _problem(self, observation: Array, memory: WarmStart) -> tuple[Problem, WarmStart]:
+    def _problem(self, now: Situation, memory: WarmStart) -> tuple[Problem, WarmStart]:
         """The problem at this step. With no deadline, the plan is drawn out as it runs short."""
         planning, space, plan = self.planning, self.planning.space, memory.plan
-        state, context = space.states(observation, plan.states[0]), space.context(observation)
+        state, context = space.near(now.state, plan.states[0]), now.context
         if (
             not (space.deadline or planning.samples)
             and 3 * len(plan.controls) <= 2 * planning.horizon
@@ -250,13 +273,19 @@ class Controller:
             and not arrives(problem, plan, memory.target, planning.stake)
         )
 
-    def _adapted(self, observation: Array, nominal: Nominal, place: int, step: int) -> WarmStart:
+    def _adapted(self, now: Situation, nominal: Nominal, place: int, step: int) -> WarmStart:
         """The nominal plan from ``place`` on, in a context that an action may have to wait for."""
         planning, space, plan = self.planning, self.planning.space, nominal.plan.after(place)
-        state, context = space.states(observation, plan.states[0]), space.context(observation)
-        problem, target = planning.begin(state, context, step)
+        state, context = space.near(now.state, plan.states[0]), now.context
+        if self.hurry:
+            problem, target = planning.problem(state, context, step), None
+        else:
+            problem, target = planning.begin(state, context, step)
         if len(plan.controls) > planning.steps(problem):
             plan = plan.resized(planning.steps(problem))
+        if self.hurry and not same_context(context, nominal.context):
+            plan = replace(plan, converged=False)
+            return self.following(plan, problem, None)._replace(stale=True)
         if not same_context(context, nominal.context):
             plan = planning.moved(
                 problem, target, plan.resized(planning.steps(problem)), nominal.context, self.seed

@@ -44,7 +44,7 @@ class TermsCost:
         states, moving = own.next_state if self.reads_next else own.state, self.space.moving
         gains, slopes = self.link(values)[1], self.space.slopes(self.terms.directions, states)
         # Where the state, the controls and the previous controls lie in z.
-        at = np.r_[self.reads_next * (n + m) + np.arange(moving), n : n + m, moving:n]
+        at = np.r_[self.reads_next * (n + m) + np.arange(moving), n : n + m, self.space.previous]
         gradients[rows[:, None], at] = gains[:, None] * (by_direction[:, None] @ slopes)[:, 0]
         bends = slopes.mT @ (gains[:, None, None] * bends) @ slopes
         hessians[rows[:, None, None], at[:, None], at] = convex(bends)
@@ -136,6 +136,24 @@ class WithinEpisode:
 
     def expand(self, steps: Steps) -> tuple[Array, Array]:
         return self.cost.expand(steps._replace(step=np.minimum(steps.step, self.last)))
+
+
+@dataclass(frozen=True, eq=False)
+class Shown:
+    """A cost that is not told of the motors' memory, with which states end."""
+
+    cost: Cost
+    space: StateSpace
+
+    def values(self, steps: Steps) -> Array:
+        return self.cost.values(self.space.shown(steps))
+
+    def expand(self, steps: Steps) -> tuple[Array, Array]:
+        (rows, n), m, shown = steps.state.shape, steps.control.shape[1], len(self.space.entries)
+        gradients, hessians = np.zeros((rows, 2 * n + m)), np.zeros((rows, 2 * n + m, 2 * n + m))
+        at = np.r_[:shown, n : n + m + shown]
+        gradients[:, at], hessians[:, at[:, None], at] = self.cost.expand(self.space.shown(steps))
+        return gradients, hessians
 
 
 def _differences(function: Callable[[Array], Array], sizes: Array) -> tuple[Array, Array]:

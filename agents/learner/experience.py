@@ -7,6 +7,8 @@ from scipy.spatial import KDTree
 
 from motorlearn.agents.dynamics.rows import Rows, spread
 
+_STRETCH = 40  # steps
+
 
 class Experience:
     """When it is full, the most crowded rows go first. The newest stay, as unbroken motion."""
@@ -57,8 +59,12 @@ class Experience:
             rewards=np.where(earlier, np.nan, rows.rewards), terminated=rows.terminated & ~earlier
         )
 
-    def thin(self) -> None:
-        """Drop the older of the nearest pairs of rows until the rest fit."""
+    def thin(self, stretches: bool = False) -> None:
+        """Drop the older of the nearest pairs of rows until the rest fit.
+
+        With ``stretches`` whole runs of steps go instead, those that would have lost the most rows.
+        Late motors and differenced speeds can be learned only from unbroken runs.
+        """
         if len(self) <= self.capacity:
             return
         rows, newest = self.rows, self.capacity // 8
@@ -77,6 +83,10 @@ class Experience:
             kept = np.delete(
                 kept, np.minimum(own, other)[np.argsort(distances[:, 1], kind="stable")[:excess]]
             )
+        if stretches:
+            runs = (len(points) - 1 - np.arange(len(points))) // _STRETCH
+            shares = np.bincount(runs[kept], minlength=runs[0] + 1) / np.bincount(runs)
+            kept = np.sort(np.lexsort((runs, -shares[runs]))[: len(kept)])
         self._rows = rows.take(np.append(kept, np.arange(len(points), rows.size)))
 
 

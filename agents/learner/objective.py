@@ -7,12 +7,13 @@ import numpy as np
 
 from motorlearn.agents.dynamics import dictionary as role
 from motorlearn.agents.dynamics.region import bowl, middle, offsets
-from motorlearn.agents.dynamics.reward import Fit, RewardModel
+from motorlearn.agents.dynamics.reward import Fit, RewardModel, endings
 from motorlearn.agents.dynamics.rows import Rows
 from motorlearn.agents.dynamics.terms import Terms
 from motorlearn.agents.learner.belief import Belief
-from motorlearn.agents.learner.costs import GivenCost, Link, TermsCost, WithinEpisode
+from motorlearn.agents.learner.costs import GivenCost, Link, Shown, TermsCost, WithinEpisode
 from motorlearn.agents.learner.given import GivenReward
+from motorlearn.agents.learner.limits import Envelope
 from motorlearn.agents.models.features import sample
 from motorlearn.agents.planning.cost import Cost, LeastSquares, Limits, Sum
 from motorlearn.agents.planning.horizon import Ending
@@ -28,6 +29,7 @@ _RESERVE = 0.4  # of the range of a step's cost, for the square of a control's e
 _FARTHEST = 1e4  # spreads from the data, at which states are held for a given reward
 _CAUTION = 1e-3  # of the loss from a failure, for a step that strays one deviation
 _MOST_CAUTION = 0.1  # of the stake, so that the reward still sets the aim
+_AT_LIMIT = 20.0  # times the stake, for a step that uses up the whole margin of a limit
 _MARGIN = 2.0  # in log odds from the threshold, beyond which rewards outweigh any failure
 
 
@@ -74,6 +76,7 @@ class ObjectiveBuilder:
         rows: The transitions, with the rewards that the belief was fitted to.
         remaining: The steps' worth of reward that terminating forgoes.
         disturbed: Whether the system does not do the same thing twice.
+        envelope: The limits, if there are any.
     """
 
     belief: Belief
@@ -82,17 +85,20 @@ class ObjectiveBuilder:
     given: GivenReward | None
     remaining: float
     disturbed: bool
+    envelope: Envelope | None = None
 
     def build(self) -> PlanningObjective:
         space, reward = self.belief.space, self.belief.reward
         shaped = False
         if self.task:
             parts: list[Cost] = [LeastSquares(self.task.objective)]
+            if space.hardware.held:
+                parts = [Shown(parts[0], space)]
             if not space.deadline:
                 parts = [WithinEpisode(parts[0], self.task.horizon - 1)]
             stake, forgone = 0.0, 0.0
         elif reward is None:
-            return PlanningObjective(self._limits(1.0, 0.0), 0.0)
+            return PlanningObjective(self._limits(1.0, 0.0), 0.0, guards=self._guards(1.0))
         elif self.given and self.given.goals and (reward.region or not reward.smooth.spread):
             parts, stake, forgone, shaped = self._towards_goal(self.given, reward)
         elif self.given:
@@ -136,7 +142,11 @@ class ObjectiveBuilder:
             objective = objective._replace(unpaid=reward.best - 0.7 * reward.jump)
         if reward and not (self.given or reward.smooth.exact or space.deadline) and stake:
             objective = objective._replace(distrust=self._distrust(reward.smooth))
-        return self._with_ending(objective, forgone) if self.belief.termination else objective
+        if not self.belief.termination:
+            return objective
+        if self.task:
+            return self._with_failure(objective, costs)
+        return self._with_ending(objective, forgone)
 
     def _learned(self, reward: RewardModel) -> tuple[list[Cost], float, float, bool]:
         """The parts of the cost, its stake, the reward that costs 0, and whether it is a stand-in.
@@ -265,6 +275,13 @@ class ObjectiveBuilder:
         return Limits(-upper, upper, np.append(effort / space.limits**2, speeds))
 
     def _guards(self, stake: float) -> Cost | None:
+        parts = [self._end_stops(stake)]
+        if self.envelope:
+            weight = _AT_LIMIT * stake / self.envelope.margins.mean() ** 2
+            parts.append(self.envelope.narrowed(weight=weight))
+        return _sum([*filter(None, parts)]) if any(parts) else None
+
+    def _end_stops(self, stake: float) -> Cost | None:
         """The model knows nothing of what happens at an end stop, so plans keep clear of one."""
         stops, scale, space = self.belief.stops, self.belief.scale, self.belief.space
         if np.isinf(stops).all():
@@ -274,6 +291,21 @@ class ObjectiveBuilder:
         return Limits(
             np.append(-free, stops[0] + margins), np.append(free, stops[1] - margins), weights
         )
+
+    def _with_failure(self, objective: PlanningObjective, costs: Array) -> PlanningObjective:
+        """A described cost never pays for going on, so a stop is charged as steps of the worst kind.
+
+        One that comes where the cost is near its least is the task's own end, and is left alone.
+        """
+        space, termination = self.belief.space, self.belief.termination
+        assert termination is not None
+        ends = self.rows.take(endings(space, self.rows)[0])
+        steps = Steps(*space.transitions(ends), ends.step, self._some_steps().context)
+        if not space.deadline and np.median(objective.cost.values(steps)) < np.median(costs) / 4:
+            return objective
+        odds = TermsCost(space, termination.odds, lambda values: (values, np.ones(len(values))))
+        forgone = 2 * max(float(np.quantile(costs, 0.9)), objective.stake)
+        return objective._replace(ending=Ending(odds, forgone, self._limits(0.0, 0.0), False))
 
     def _with_ending(self, objective: PlanningObjective, forgone: float) -> PlanningObjective:
         belief, space, rows, stake = self.belief, self.belief.space, self.rows, objective.stake

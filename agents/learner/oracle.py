@@ -5,10 +5,14 @@ from typing import Any
 
 import numpy as np
 
+from motorlearn.agents.dynamics.calibration import calibrate
+from motorlearn.agents.dynamics.samples import Samples
+from motorlearn.agents.dynamics.space import StateSpace
 from motorlearn.agents.learner.belief import Belief, state_scale
+from motorlearn.agents.learner.estimator import Noise
 from motorlearn.agents.learner.planning_agent import PlanningAgent
 from motorlearn.agents.learner.settings import PlanningSettings
-from motorlearn.agents.planning.dynamics import Form, KernelDynamics
+from motorlearn.agents.planning.dynamics import Dynamics, KernelDynamics
 from motorlearn.agents.planning.problem import Plan
 from motorlearn.agents.stepwise import Transition
 from motorlearn.agents.world import Env, World
@@ -21,7 +25,7 @@ class OracleSettings(PlanningSettings):
 
 
 class Oracle(PlanningAgent):
-    """Needs no practice, though a trial shows it whether to allow for disturbances."""
+    """Needs no practice, though a trial shows it any delay, lag, noise and disturbances."""
 
     Settings = OracleSettings
 
@@ -30,19 +34,25 @@ class Oracle(PlanningAgent):
         true_dynamics = getattr(env and env.unwrapped, "true_dynamics", None)
         if true_dynamics is None:
             raise ValueError("The oracle needs an environment (env=) that has true_dynamics().")
-        self.dynamics = KernelDynamics(true_dynamics(), Form(carries_control=self.space.carries))
-        self._believe()
+        self._physics = true_dynamics()
+        self._believe(self.space)
 
     @property
     def told(self) -> str:
         return "The objective, what each observation entry means, and the true dynamics."
 
-    def _believe(self, count: int | None = None) -> None:
-        space = self.described
-        assert space is not None
-        states = np.zeros((1, len(space.entries)))
+    @property
+    def dynamics(self) -> Dynamics:
+        return self.planning.belief.dynamics
+
+    def _believe(self, space: StateSpace, count: int | None = None) -> None:
+        states, rows = np.zeros((1, space.width)), self.rows.take(slice(count))
+        scale, mechanism = state_scale(space, states), KernelDynamics(self._physics)
+        errors = Samples.of(space, rows).errors(mechanism)
+        dynamics = KernelDynamics(self._physics, drive=space.drive)
+        noise = Noise.of(space, errors, scale)
         self._use_belief(
-            Belief(space, self.dynamics, state_scale(space, states), states, states), count
+            Belief(space, dynamics, mechanism, scale, states, states, noise=noise), count
         )
 
     def _begin_trial(self, observation: Array) -> None:
@@ -58,8 +68,12 @@ class Oracle(PlanningAgent):
         super()._observe(transition)
         if transition.terminated or transition.truncated:
             self._thin()
-            if not self.disturbed and self._notice_disturbances() and self.nominal:
-                self._search(self._trial.observations[0], [self.nominal.plan])
+            earlier, disturbed = self.space, self.disturbed
+            self._believe(calibrate(earlier, self.rows).space)
+            newly_disturbed = not disturbed and self._notice_disturbances()
+            if self.nominal and (newly_disturbed or not self.space.hardware.ideal):
+                known = [self.nominal.plan] * self.space.same(self.nominal.space)
+                self._search(self._trial.observations[0], known)
 
     def _search(self, observation: Array, known: list[Plan]) -> None:
         planning, space = self.planning, self.space
@@ -72,5 +86,5 @@ class Oracle(PlanningAgent):
     def restore(self, data: Data) -> None:
         super().restore(data)
         cache = data.get("cache") or {}
-        self._believe(cache.get("rows"))
+        self._believe(self.nominal.space if self.nominal else self.space, cache.get("rows"))
         self._prepare_feedback(cache)

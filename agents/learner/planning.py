@@ -8,6 +8,7 @@ import numpy as np
 
 from motorlearn.agents.dynamics.space import StateSpace
 from motorlearn.agents.learner.belief import Belief
+from motorlearn.agents.learner.limits import Envelope
 from motorlearn.agents.learner.objective import PlanningObjective
 from motorlearn.agents.planning.equilibrium import (
     Equilibrium,
@@ -42,6 +43,7 @@ class Planning:
         samples: Whether plans are open-loop and found by sampling, as there are no derivatives.
         disturbed: Whether plans must stand up to noise.
         relaxes: Whether the planner proposes plans of discrete controls, as if they could be mixed.
+        guarded: The limits that each action is checked against, if there are any.
     """
 
     belief: Belief
@@ -53,6 +55,7 @@ class Planning:
     samples: bool = False
     disturbed: bool = False
     relaxes: bool = False
+    guarded: Envelope | None = None
     _targets: dict[bytes, Equilibrium | None] = field(default_factory=dict, init=False)
 
     @property
@@ -219,6 +222,11 @@ class Planning:
             if self.fully_driven and not self.space.leading
             else idle
         )
+
+    def resting(self, problem: Problem) -> Plan:
+        """The same, as a plan."""
+        guess = self.rest(problem)
+        return guess if isinstance(guess, Plan) else open_loop(problem, guess)
 
     def resampled(self, problem: Problem, plan: Plan, rng: np.random.Generator) -> Plan:
         """An open-loop plan after two more generations."""

@@ -7,27 +7,28 @@ import numpy as np
 
 from motorlearn.agents.dynamics.rows import Rows
 from motorlearn.agents.dynamics.space import StateSpace
+from motorlearn.agents.learner.acting import Actor
 from motorlearn.agents.learner.belief import Belief
-from motorlearn.agents.learner.controller import NEAR, Controller, Nominal, WarmStart
+from motorlearn.agents.learner.controller import NEAR, Controller, Nominal, Situation, WarmStart
 from motorlearn.agents.learner.description import charged, check_bounds, described_space
 from motorlearn.agents.learner.experience import Experience
 from motorlearn.agents.learner.given import given_reward
-from motorlearn.agents.learner.objective import ObjectiveBuilder, PlanningObjective
+from motorlearn.agents.learner.limits import check_start, checked_limits
+from motorlearn.agents.learner.objective import PlanningObjective
 from motorlearn.agents.learner.planning import Planning
+from motorlearn.agents.learner.posing import HORIZONS, Told, pose
 from motorlearn.agents.learner.settings import LearnerSettings
 from motorlearn.agents.learner.spaces import ActionScale, observation_bounds
 from motorlearn.agents.learner.trial import Trial
 from motorlearn.agents.planning.catalogue import make_feedback, make_planner
-from motorlearn.agents.planning.cost import Sum
 from motorlearn.agents.planning.problem import Plan, Problem
 from motorlearn.agents.stepwise import StepwiseAgent, Transition
 from motorlearn.agents.world import Env, World
 from motorlearn.arrays import Array, Data
-from motorlearn.objective import Steps, step_costs
+from motorlearn.objective import step_costs
 from motorlearn.task import ArmTask
 
 MOST_RESTART_STEPS = 10**7  # A search holds all its plans at once.
-HORIZONS = (100, 250)  # the shortest and longest default
 VARIETY = 0.02  # the noise on an action that is not deterministic, as a share of its limits
 
 
@@ -37,6 +38,8 @@ class PlanningAgent(StepwiseAgent):
     Attributes:
         task, described: The task's description and the space that it gives, if there is one.
         given: The reward function, if it has one.
+        limits: The user's, on each entry of the flat observation, (2, entries), if there are any.
+        trust: What its model has earned, from near 0 to 1: see ``safety``.
         experience: The transitions that it has kept. ``rows`` reads them.
         starts: The first observations of the latest trials.
         belief: What it plans on, or None while it knows nothing.
@@ -53,6 +56,10 @@ class PlanningAgent(StepwiseAgent):
         self.task = world.task if isinstance(world.task, ArmTask) else None
         self.described = described_space(world) if self.task else None
         self.low, self.high = observation_bounds(world.observation_space)
+        self.limits = (
+            None if settings.limits is None else checked_limits(settings.limits, len(self.low))
+        )
+        self.trust = 1.0
         self.actions = ActionScale(world.action_space)
         self.given = None if self.task else given_reward(world, env, self.low, self.high)
         horizon = self.task.horizon if self.task else settings.horizon or HORIZONS[1]
@@ -87,6 +94,10 @@ class PlanningAgent(StepwiseAgent):
         return f"{text[0].upper()}{text[1:]}."
 
     @property
+    def _knows_reward(self) -> bool:
+        return bool(self.task or (self.given and not self.given.goals))
+
+    @property
     def space(self) -> StateSpace:
         """What observations mean, as told or as last inferred."""
         space = self.belief.space if self.belief else self.described
@@ -113,33 +124,6 @@ class PlanningAgent(StepwiseAgent):
         states, controls, after = self.space.transitions(self.rows)
         return states[:, : self.space.moving], controls, after[:, : self.space.moving]
 
-    def predicted_rewards(self, memory: WarmStart) -> Array:
-        """The reward that it expects of each step of a plan."""
-        plan, space, belief = memory.plan, self.space, self.planning.belief
-        steps = np.arange(memory.step, memory.step + len(plan.controls))
-        before, after = plan.states[:-1], plan.states[1:]
-        with np.errstate(all="ignore"):
-            if self.task:
-                steps = np.minimum(steps, self.task.horizon - 1)
-                return -step_costs(
-                    self.task.objective, Steps(before, plan.controls, after, steps, memory.context)
-                )
-            if self.given:
-                seen = (
-                    space.observations(x, memory.context, steps + k)
-                    for k, x in enumerate((before, after))
-                )
-                return self.given(next(seen), plan.controls, next(seen))
-            if belief.reward is None:
-                return np.empty(0)
-            both = (
-                space.variables(x, plan.controls, before, memory.context, steps)
-                for x in (before, after)
-            )
-            return belief.reward.predict(
-                (next(both), next(both)), steps < 0, steps + 1 == space.deadline
-            )
-
     @property
     def _best_controller(self) -> Controller:
         """What acts when it does its best."""
@@ -152,36 +136,20 @@ class PlanningAgent(StepwiseAgent):
     def _act(
         self, observation: Array, memory: Any, rng: np.random.Generator | None
     ) -> tuple[Any, Any]:
+        actor = Actor(self.actions, self.trust, VARIETY, rng)
         if self.belief is None:
-            return self._idle(observation, observation, VARIETY, rng), None
-        control, memory = self._best_controller.steer(observation, memory)
-        return self._action(observation, control, VARIETY, rng), memory
+            return actor.idle(self.described, observation, observation), None
+        return actor.recall(self._best_controller, observation, memory)
 
-    def _idle(
-        self, first: Array, observation: Array, noise: float, rng: np.random.Generator | None
-    ) -> Any:
-        """The action of an agent that knows nothing: that of the ``first`` observation, or none."""
-        if (space := self.described) is not None:
-            return self._action(observation, space.idle(space.states(first)), noise, rng)
-        scaled = np.zeros(self.actions.size)
-        if rng is not None and self.actions.choices is not None:
-            scaled = self.actions.at_random(scaled, 1, rng)
-        elif rng is not None:
-            scaled = rng.normal(scaled, 2 * noise)
-        return self.actions.unscaled(scaled[None])[0]
-
-    def _action(
-        self, observation: Array, control: Array, noise: float, rng: np.random.Generator | None
-    ) -> Any:
-        space = self.space
-        if rng is not None and self.actions.choices is not None:
-            control = self.actions.at_random(control, noise, rng)
-        elif rng is not None:
-            control = rng.normal(control, noise * space.limits)
-        state = space.states(observation) if space.rate else observation
-        return self.actions.unscaled(space.actions(control, state)[None])[0]
+    def _now(self) -> Situation:
+        """Where the present trial stands."""
+        observation, estimator = self._trial.observations[-1], self.planning.belief.estimator
+        state = self._trial.estimate(estimator).state if estimator.remembers else None
+        return Situation.of(self.space, observation, state)
 
     def _begin_trial(self, observation: Array) -> None:
+        if self.limits is not None:
+            check_start(observation, self.limits)
         self._trial = Trial([observation])
         self._episode = int(self.rows.episode.max(initial=0)) + 1
         self._memory: WarmStart | None = None
@@ -206,12 +174,13 @@ class PlanningAgent(StepwiseAgent):
         if space is not self.described:
             self.described = space
             if self.belief:
+                space = dataclasses.replace(self.belief.space, wraps=space.wraps)
                 motion = self.belief.motion and self.belief.motion._replace(space=space)
                 self._use_belief(dataclasses.replace(self.belief, space=space, motion=motion))
 
     def _thin(self) -> None:
         if len(self.experience) > self.experience.capacity:
-            self.experience.thin()
+            self.experience.thin(stretches=bool(self.belief and not self.space.hardware.ideal))
             if self.belief:
                 self._use_belief(self.belief)
 
@@ -223,6 +192,8 @@ class PlanningAgent(StepwiseAgent):
 
     def _earned(self) -> Array:
         """The rewards of the present trial, by the objective that it plans with."""
+        if self.task and self.described and np.isnan(self._trial.rewards).any():
+            return -step_costs(self.task.objective, self._trial.steps(self.described))
         seen, trial = np.array(self._trial.observations), self._trial
         return (
             self.given(seen[:-1], np.array(trial.actions), seen[1:])
@@ -232,36 +203,14 @@ class PlanningAgent(StepwiseAgent):
 
     def _use_belief(self, belief: Belief, count: int | None = None) -> None:
         """Plan on this belief from now on, and on the first ``count`` rows, by default all."""
-        settings, limit = self.settings, self._time_limit
-        if self.task:
-            horizon = settings.horizon or self.task.horizon
-        else:
-            horizon = min(settings.horizon or int(np.clip(limit // 2, *HORIZONS)), limit or 10**9)
-        usual = 1 - 1 / min(horizon + 1, HORIZONS[0]) if belief.termination else 1.0
-        discount = settings.discount or usual
-        remaining = discount / (1 - discount) if discount < 1 else horizon
-        rows, choices = self._labelled(self.rows.take(slice(count))), self.actions.choices
+        rows, settings = self._labelled(self.rows.take(slice(count))), self.settings
         self._rows_used = rows.size
-        builder = ObjectiveBuilder(belief, rows, self.task, self.given, remaining, self.disturbed)
-        objective, planner = builder.build(), self.planner
-        if not (belief.space.deadline or settings.planner):
-            # With no deadline a plan is improved again and again, so it need not be as exact.
-            planner = make_planner("ilqr", tolerance=1e-4)
-        wary = objective
-        if objective.distrust:
-            wary = objective._replace(cost=Sum((objective.cost, objective.distrust)))
-        planning = Planning(
-            belief,
-            wary,
-            planner,
-            horizon,
-            discount,
-            choices,
-            choices is not None,
-            self.disturbed,
-            settings.planner not in (None, "sampling"),
+        told = Told(self.task, self.given, self.limits, self.low, self.high, self.actions.choices)
+        start = self.starts[-1] if len(self.starts) else None
+        planning, objective = pose(
+            belief, rows, told, settings, self.planner, self._time_limit, self.disturbed, start
         )
-        self.belief, self.objective, self.feedback.planner = belief, objective, planner
+        self.belief, self.objective, self.feedback.planner = belief, objective, planning.planner
         self._controller = Controller(
             planning, self.feedback, settings.restarts, self.seed, self.nominal
         )
@@ -278,24 +227,12 @@ class PlanningAgent(StepwiseAgent):
 
     def _notice_disturbances(self) -> bool:
         """See whether the last trial's steps missed at random, by over 0.2% of full control."""
-        belief, steps = self.planning.belief, self._trial.steps(self.space)
-        if self.actions.choices is not None or len(steps.step) < 20:
-            return self.disturbed
-        exact, nudged = (
-            belief.dynamics.simulate(steps.state, (steps.control + extra)[:, None])[:, 1]
-            / belief.scale
-            for extra in (0, 0.002 * self.space.limits)
-        )
-        errors = steps.next_state / belief.scale - exact
-        # A model's own errors change little from one step to the next.
-        missed, jitter, moved = (
-            np.median(np.linalg.norm(x, axis=1))
-            for x in (errors, np.diff(errors, axis=0), nudged - exact)
-        )
-        if (disturbed := bool(moved < missed < 1.2 * jitter)) != self.disturbed:
-            self.disturbed = disturbed
+        belief = self.planning.belief
+        disturbed = self._trial.seems_disturbed(belief) if self.actions.choices is None else None
+        if disturbed not in (None, self.disturbed):
+            self.disturbed = bool(disturbed)
             self._use_belief(belief)
-        return disturbed
+        return self.disturbed
 
     def _adopt(self, problem: Problem, plan: Plan) -> None:
         self.nominal = Nominal(plan, self.space, problem.context)
@@ -307,7 +244,7 @@ class PlanningAgent(StepwiseAgent):
         charge: Data | None = None
         if self.task and nominal:  # It stands in for an objective that a file cannot hold.
             charge = {
-                "states": nominal.plan.states,
+                "states": nominal.plan.states[:, : len(nominal.space.entries)],
                 "controls": nominal.plan.controls,
                 "context": nominal.context,
             }
@@ -357,7 +294,8 @@ class PlanningAgent(StepwiseAgent):
     def _saved_plan(self, data: Data | None) -> Nominal | None:
         if data is None:
             return None
-        space = self.described or StateSpace.from_data(data["space"])
+        space = StateSpace.from_data(data["space"]) if data["space"] else self.described
+        assert space is not None
         return Nominal(Plan(**data["plan"]), space, data["context"])
 
     def _prepare_feedback(self, cache: Data) -> None:
@@ -365,7 +303,7 @@ class PlanningAgent(StepwiseAgent):
         saved, nominal = cache.get("feedback"), self.nominal
         if saved and saved["name"] == self.settings.feedback:
             self.feedback.restore(saved["data"])
-        elif nominal and self.belief:
+        elif nominal and self.belief and nominal.space.same(self.space):
             planning, plan = self.planning, nominal.plan
             self._adopt(
                 planning.problem(plan.states[0], nominal.context, 0, len(plan.controls)), plan

@@ -1,6 +1,7 @@
 """When the models are due to be fitted again."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,6 +14,16 @@ SURPRISE = 0.02  # A model that erred by this share of a spread may have hidden 
 CHECKED = 10  # steps between looks at how well the models have predicted
 
 
+class Work(NamedTuple):
+    """What is due: thinning, fits of the motion or of the reward alone, and a trial's review."""
+
+    thin: bool = False
+    motion: bool = False
+    reward: bool = False
+    review: bool = False
+    tune: bool = True
+
+
 @dataclass
 class Schedule:
     """The steps since each event, and what has happened since the last fit.
@@ -22,6 +33,7 @@ class Schedule:
         unrewarded: Since the reward was fitted.
         unchecked: Since predictions were last checked.
         surprised: Whether either model has mispredicted. ``wrong_reward`` is the reward's part.
+        first_step: The agent's step at which learning began, or began again after a change.
     """
 
     unfitted: int = 0
@@ -30,6 +42,7 @@ class Schedule:
     unchecked: int = 0
     surprised: bool = False
     wrong_reward: bool = False
+    first_step: int = 0
 
     @property
     def checks(self) -> bool:
@@ -58,9 +71,11 @@ class Schedule:
             self.unfitted, self.untuned, self.surprised = 0, 0 if tuned else self.untuned, False
 
     def check(self, belief: Belief, rows: Rows, learns_smooth: bool) -> None:
-        """Set the latest steps against what the models predicted."""
+        """Set the latest steps, with which the rows end, against what the models predicted."""
         assert belief.motion is not None
-        errors = np.abs(belief.motion.errors(rows)) / belief.scale[: belief.space.moving]
+        errors = np.abs(belief.motion.errors(rows)[-self.unchecked :])
+        errors /= belief.scale[: belief.space.moving]
+        rows = rows.take(slice(-self.unchecked, None))
         reward, rows = belief.reward, rows.take(~rows.terminated)
         if reward and rows.size and (reward.region or learns_smooth):
             both, fit = reward_variables(belief.space, rows), reward.smooth

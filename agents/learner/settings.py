@@ -3,6 +3,7 @@
 import dataclasses
 from typing import Any
 
+from motorlearn.agents.learner.limits import checked_limits
 from motorlearn.agents.models.regressor import Regressor
 from motorlearn.options import check_count, check_flag, check_number
 
@@ -19,6 +20,7 @@ class PlanningSettings:
             described horizon, or else half of an episode, from 100 to 250.
         discount: The weight of each further step's reward. By default 1, or 1 − 1/horizon if
             episodes can terminate early.
+        limits: (low, high) for each entry of the flat observation, infinite where there is none.
     """
 
     planner: str | None = None
@@ -26,8 +28,11 @@ class PlanningSettings:
     restarts: int = 24
     horizon: int | None = None
     discount: float | None = None
+    limits: Any = None
 
     def __post_init__(self) -> None:
+        if self.limits is not None:  # As plain numbers, they can be saved and compared.
+            object.__setattr__(self, "limits", checked_limits(self.limits).tolist())
         object.__setattr__(self, "restarts", check_count("restarts", self.restarts, 0, 10_000))
         if self.horizon is not None:
             object.__setattr__(self, "horizon", check_count("horizon", self.horizon, 1, 2000))
@@ -47,6 +52,7 @@ class LearnerSettings(PlanningSettings):
         warm_up: Steps at the very start that are only noise.
         within_trials: Whether to refit during a trial too, and not only after it.
         capacity: The most transitions that it keeps.
+        realtime: Whether fits and searches run in another process, so that no action waits for one.
     """
 
     regressor: str | Regressor | None = None
@@ -55,6 +61,7 @@ class LearnerSettings(PlanningSettings):
     warm_up: int = 6
     within_trials: bool = True
     capacity: int = 2000
+    realtime: bool = False
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -62,3 +69,4 @@ class LearnerSettings(PlanningSettings):
         object.__setattr__(self, "capacity", check_count("capacity", self.capacity, 50, 100_000))
         check_count("warm_up", self.warm_up, 2, self.capacity)
         check_flag("within_trials", self.within_trials)
+        check_flag("realtime", self.realtime)

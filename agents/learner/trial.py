@@ -5,11 +5,16 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from motorlearn.agents.dynamics.rows import Rows
+from motorlearn.agents.dynamics.samples import Samples
 from motorlearn.agents.dynamics.space import StateSpace
+from motorlearn.agents.learner.belief import Belief
+from motorlearn.agents.learner.estimator import Estimate, StateEstimator
 from motorlearn.agents.planning.cost import whole_turns
 from motorlearn.arrays import Array
 from motorlearn.objective import Steps, step_costs
 from motorlearn.task import ArmTask
+
+_REPLAYED = 12  # steps, within which a filter forgets how it began
 
 
 @dataclass
@@ -19,20 +24,69 @@ class Trial:
     observations: list[Array]
     actions: list[Array] = field(default_factory=list)
     rewards: list[float] = field(default_factory=list)
+    _latest: tuple[StateEstimator, int, Estimate] | None = None
 
     def record(self, action: Array, reward: float, observation: Array) -> None:
         self.actions.append(action)
         self.rewards.append(reward)
         self.observations.append(observation)
 
+    def estimate(self, estimator: StateEstimator) -> Estimate:
+        """That of the present state."""
+        count = len(self.actions)
+        if self._latest and self._latest[0] is estimator and self._latest[1] > count - _REPLAYED:
+            _, first, estimate = self._latest
+        else:
+            first = max(count - (_REPLAYED if estimator.remembers else 1), 0)
+            estimate = estimator.start(self.observations[first])
+        estimate = self._filtered(estimator, estimate, first)[-1]
+        self._latest = estimator, count, estimate
+        return estimate
+
+    def path(self, estimator: StateEstimator) -> Steps:
+        """The trajectory as it is estimated."""
+        steps = self.steps(estimator.space)
+        if not estimator.remembers:
+            return steps
+        estimates = self._filtered(estimator, estimator.start(self.observations[0]), 0)
+        states = np.array([estimate.state for estimate in estimates])
+        states = estimator.space.near(states, np.vstack([steps.state[:1], steps.next_state]))
+        return steps._replace(state=states[:-1], next_state=states[1:])
+
+    def _filtered(self, estimator: StateEstimator, start: Estimate, first: int) -> list[Estimate]:
+        space, estimates = estimator.space, [start]
+        for action, seen in zip(self.actions[first:], self.observations[first + 1 :], strict=True):
+            control = space.controls(action, estimates[-1].state)
+            estimates.append(estimator.update(estimates[-1], control, seen))
+        return estimates
+
+    def seems_disturbed(self, belief: Belief) -> bool | None:
+        """Whether its steps missed at random, by over 0.2% of full control, if it is long enough."""
+        if len(self.actions) < 20:
+            return None
+        space, rows = belief.space, self._rows()
+        samples, scale = Samples.of(space, rows), belief.scale[: space.moving]
+        errors = samples.errors(belief.mechanism) / scale
+        nudged = samples._replace(controls=samples.controls + 0.002 * space.limits)
+        effects = nudged.errors(belief.mechanism) / scale - errors
+        # A model's own errors change little from one step to the next.
+        missed, jitter, moved = (
+            np.median(np.linalg.norm(x, axis=1)) for x in (errors, np.diff(errors, axis=0), effects)
+        )
+        return bool(moved < missed < 1.2 * jitter)
+
+    def _rows(self) -> Rows:
+        seen, steps = np.array(self.observations), np.arange(len(self.actions))
+        actions, rewards = np.array(self.actions), np.array(self.rewards)
+        return Rows(seen[:-1], actions, seen[1:], rewards, steps < 0, 0 * steps, steps)
+
     def steps(self, space: StateSpace) -> Steps:
-        """The trajectory, in which no angle wraps."""
-        seen, count = np.array(self.observations), len(self.actions)
-        rows = Rows(seen[:-1], np.array(self.actions), seen[1:], *[np.empty(0)] * 4)  # type: ignore[arg-type]
+        """The trajectory as it was measured, in which no angle wraps."""
+        rows = self._rows()
         before, controls, after = space.transitions(rows)
         turns = np.cumsum(whole_turns(after[:-1] - before[1:], space.wraps), axis=0)
         before[1:], after[1:] = before[1:] + turns, after[1:] + turns
-        return Steps(before, controls, after, np.arange(count), space.context(seen[0]))
+        return Steps(before, controls, after, rows.step, space.context(rows.before[0]))
 
     def check_rewards(self, space: StateSpace, task: ArmTask) -> None:
         """Refuse a description that the rewards contradict, by more than noise could explain."""
@@ -40,10 +94,11 @@ class Trial:
         with np.errstate(all="ignore"):
             described = step_costs(task.objective, steps)
             slack = 1e-3 * (described + described.mean())
-            if task.noisy_sensors:
+            if noisy := task.noisy_sensors or not space.hardware.senses_speeds:
                 slack += 6 * _noise_in_costs(space, task, steps, described)
-            wrong = ~(np.abs(paid - described) <= slack)
-        if wrong.mean() > (0.1 if task.noisy_sensors else 0):
+            wrong = ~(np.abs(paid - described) <= slack) & ~np.isnan(paid)
+        wrong[-1] &= len(wrong) >= task.horizon  # A stop may come with a penalty of its own.
+        if wrong.mean() > (0.1 if noisy else 0):
             step = int(wrong.argmax())
             raise ValueError(
                 f"Step {step + 1} paid {-paid[step]:.6g}, where the task's description gives "

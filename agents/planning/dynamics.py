@@ -25,7 +25,6 @@ class Form(NamedTuple):
         value: NEXT_STATE, the CHANGE of state, or the ACCELERATION of a state that is positions
             and then speeds, which is integrated over ``dt``.
         angles: This many leading entries reach the kernel as their cosines, then their sines.
-        carries_control: The state ends with the previous control, which the kernel doesn't see.
         speed_limit: Integrated speeds are clipped to it, so that a poor model stays finite.
         leading, trailing: The entries before the positions and after the speeds. They have no
             speed of their own, so the kernel gives their rates, in order with the accelerations.
@@ -35,7 +34,6 @@ class Form(NamedTuple):
 
     value: int = NEXT_STATE
     angles: int = 0
-    carries_control: bool = False
     dt: float = 0.0
     speed_limit: float = 1e6
     leading: int = 0
@@ -74,18 +72,29 @@ class KernelDynamics:
 
     ``bounds`` holds the least and greatest values of the state's first entries, (2, entries).
     Every step is clipped to them.
+
+    A state may end with a memory of earlier controls, in blocks of one number for each control.
+    ``drive`` is then the matrix from (those blocks, the control) to (the next blocks, the control
+    that the kernel sees). By default there is no memory.
     """
 
-    def __init__(self, kernel: Kernel, form: Form = _PLAIN, bounds: Array | None = None) -> None:
+    def __init__(
+        self,
+        kernel: Kernel,
+        form: Form = _PLAIN,
+        bounds: Array | None = None,
+        drive: Array | None = None,
+    ) -> None:
         function, parameters, self._differentiable = kernel
         form = Form._make(type(usual)(x) for usual, x in zip(_PLAIN, form, strict=True))
         bounds = np.empty((2, 0)) if bounds is None else np.ascontiguousarray(bounds, dtype=float)
+        drive = np.ones((1, 1)) if drive is None else np.ascontiguousarray(drive, dtype=float)
         self._rollouts: Callable[..., None] = _rollouts
         self._jacobians: Callable[..., None] = _jacobians
         if numba.extending.is_jitted(function):
             self._rollouts, self._jacobians = _compiled_loops()
             function = _pointer(function)
-        self._model = (function, parameters, tuple(form), bounds)
+        self._model = (function, parameters, tuple(form), bounds, drive)
 
     def simulate(self, starts: Array, controls: Array) -> Array:
         unbounded = np.full(controls.shape[2], np.inf)
@@ -125,7 +134,7 @@ def encode(points: Array, angles: int) -> Array:
 def _compiled_loops() -> tuple[Callable[..., None], Callable[..., None]]:
     """Loops that take a function are cached on disk only under an explicit signature."""
     form = numba.typeof(tuple(_PLAIN))
-    model = (numba.types.FunctionType(KERNEL_SIGNATURE), VECTOR, form, MATRIX)
+    model = (numba.types.FunctionType(KERNEL_SIGNATURE), VECTOR, form, MATRIX, MATRIX)
     cube = numba.float64[:, :, ::1]
     rollouts, jacobians = (stamp(loop, loop.__name__) for loop in (_rollouts, _jacobians))
     return (
@@ -150,6 +159,7 @@ def _rollouts(
     parameters: Array,
     form: Any,
     bounds: Array,
+    drive: Array,
     states: Array,
     controls: Array,
     reference: Array,
@@ -159,7 +169,8 @@ def _rollouts(
 ) -> None:
     plans, steps, m = controls.shape
     n = states.shape[2]
-    seen = n - m if form[2] else n
+    blocks = len(drive) - 1
+    seen = n - blocks * m
     work = _workspace(form, seen, m, False)
     point, after = np.empty(seen + m), np.empty(seen)
     for plan in range(plans):
@@ -170,9 +181,15 @@ def _rollouts(
                     for i in range(n):
                         control += gains[k, j, i] * (states[plan, k, i] - reference[k, i])
                 control = min(max(control, lower[j]), upper[j])
-                controls[plan, k, j] = point[seen + j] = control
-                if seen < n:
-                    states[plan, k + 1, seen + j] = control
+                controls[plan, k, j] = control
+                for a in range(blocks + 1):
+                    total = drive[a, blocks] * control
+                    for b in range(blocks):
+                        total += drive[a, b] * states[plan, k, seen + b * m + j]
+                    if a < blocks:
+                        states[plan, k + 1, seen + a * m + j] = total
+                    else:
+                        point[seen + j] = total
             for i in range(seen):
                 point[i] = states[plan, k, i]
             _step(function, parameters, form, bounds, point, after, work)
@@ -185,19 +202,23 @@ def _jacobians(
     parameters: Array,
     form: Any,
     bounds: Array,
+    drive: Array,
     analytic: bool,
     points: Array,
     jacobians: Array,
 ) -> None:
     rows, n, width = jacobians.shape
     m = width - n
-    seen = n - m if form[2] else n
+    blocks = len(drive) - 1
+    seen = n - blocks * m
     work = _workspace(form, seen, m, analytic)
     slopes = work[-1]
     point, after, moved = np.empty(seen + m), np.empty(seen), np.empty(seen)
     for row in range(rows):
         for j in range(seen + m):
-            point[j] = points[row, j if j < seen else j + n - seen]
+            point[j] = points[row, j] if j < seen else 0.0
+            for b in range(0 if j < seen else blocks + 1):
+                point[j] += drive[blocks, b] * points[row, j + b * m]
         _step(function, parameters, form, bounds, point, after, work)
         for j in range(seen + m):
             if not analytic:
@@ -208,14 +229,19 @@ def _jacobians(
                     slopes[i, j] = (moved[i] - after[i]) / (point[j] - centre)
                 point[j] = centre
             for i in range(seen):
-                jacobians[row, i, j if j < seen else j + n - seen] = slopes[i, j]
-        for j in range(n - seen):
-            jacobians[row, seen + j, n + j] = 1.0
+                if j < seen:
+                    jacobians[row, i, j] = slopes[i, j]
+                for b in range(0 if j < seen else blocks + 1):
+                    jacobians[row, i, j + b * m] = slopes[i, j] * drive[blocks, b]
+        for j in range(seen, seen + m):
+            for a in range(blocks):
+                for b in range(blocks + 1):
+                    jacobians[row, j + a * m, j + b * m] = drive[a, b]
 
 
 @register_jitable  # type: ignore[untyped-decorator]
 def _workspace(form: Any, n: int, m: int, analytic: bool) -> tuple[Array, ...]:
-    outputs = (n + form[5] + form[6]) // 2 if form[0] == ACCELERATION else n
+    outputs = (n + form[4] + form[5]) // 2 if form[0] == ACCELERATION else n
     inputs, rows = n + m + form[1], outputs if analytic else 0
     return (
         np.empty(inputs),  # what the kernel sees
@@ -241,7 +267,7 @@ def _step(
     work: Any,
 ) -> None:
     """One step from ``point``, with its Jacobian if the workspace has room for one."""
-    kind, angles, _, dt, speed_limit, leading, _, euler, implicit = form
+    kind, angles, dt, speed_limit, leading, _, euler, implicit = form
     features, value, jacobian, stage, stage_slopes, value_slopes, base, base_slopes, slopes = work
     n, width = len(after), len(point)
     columns = width if jacobian.size else 0

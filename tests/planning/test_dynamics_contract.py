@@ -44,7 +44,7 @@ KINDS = {
     "differenced": lambda: KernelDynamics(Kernel(COMPILED, NOTHING, False), FORM),
     "uncompiled": lambda: KernelDynamics(Kernel(acceleration, NOTHING), FORM),
     "carrying": lambda: KernelDynamics(
-        Kernel(COMPILED, NOTHING), FORM._replace(carries_control=True)
+        Kernel(COMPILED, NOTHING), FORM, drive=np.array([[0, 1], [0, 1]])
     ),
     "change": lambda: KernelDynamics(Kernel(change, NOTHING, False), Form(CHANGE)),
     "numpy": lambda: NumpyDynamics(exact),
