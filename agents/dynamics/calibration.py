@@ -5,8 +5,8 @@ of time plus a multiple of the delivered controls, and only the right hardware m
 """
 
 import math
-from dataclasses import replace
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -21,6 +21,9 @@ NEGLIGIBLE = 0.05  # of a step, for delay and lag together
 EXPLAINED = 0.05  # of the quick changes' variance, that may be left without smoothing
 MOST_SMOOTHING = 4
 _LIVELY = 600  # samples, with the most varied commands, that an actuator is fitted to
+_NOISY = 0.1  # of all the changes' variance, beyond which a model needs them smoothed
+_SAME = 0.25  # of a step
+_FEW = 4  # windows
 _EVIDENCE = 8.0  # log odds, that an actuator is not ideal
 _SUBSTANTIAL = 0.2  # more of those for each number fitted, as no real system is quite linear
 
@@ -28,11 +31,12 @@ _SUBSTANTIAL = 0.2  # more of those for each number fitted, as no real system is
 class Calibration(NamedTuple):
     """A space with its hardware, and the share of the quick changes that this leaves unexplained.
 
-    The share is NaN if the steps are too few to say.
+    The share is NaN if the steps are too few to say. ``noise`` is its share of all the changes.
     """
 
     space: StateSpace
     unexplained: float
+    noise: float = 0.0
 
 
 def calibrate(space: StateSpace, rows: Rows, earlier: Hardware | None = None) -> Calibration:
@@ -43,19 +47,34 @@ def calibrate(space: StateSpace, rows: Rows, earlier: Hardware | None = None) ->
     else:
         found = _fit_actuator(replace(space, hardware=Hardware()), rows)
         # Semi-implicit Euler steps look the same as differences, but answer a command at once.
-        if found.unexplained > EXPLAINED / 10 or not found.space.hardware.ideal:
-            if _seem_differenced(space, rows):
-                smooth = replace(space, euler=0, implicit=False)
-                rival = _from_angles(_with(smooth, speed_sensor="differenced"), rows)
-                plain = found.space.hardware.ideal and found.unexplained < rival.unexplained
-                found = found if plain else rival
+        at_once = found.space.hardware.ideal
+        if not (at_once and found.unexplained < EXPLAINED / 10) and _seem_differenced(space, rows):
+            smooth = replace(space, euler=0, implicit=False)
+            rival = _from_angles(_with(smooth, speed_sensor="differenced"), rows)
+            if not (at_once and (found.unexplained < rival.unexplained or math.isnan(rival.unexplained))):
+                found = rival
     if math.isnan(found.unexplained):
         if not _all_joints(space):
             earlier = earlier._replace(speed_sensor=sensor)
         return found._replace(space=replace(space, hardware=earlier))
-    # The memory does not shrink, so that plans outlast a change of estimate.
-    held = found.space.hardware.held
-    return found._replace(space=_with(found.space, held=held and max(held, earlier.held)))
+    actuator = found.space.hardware.actuator
+    if actuator.total and abs(actuator.total - earlier.actuator.total) < _SAME * space.dt:
+        actuator = earlier.actuator if earlier.held else actuator  # A model has refined it.
+    return found._replace(space=with_actuator(found.space, actuator, earlier.held))
+
+
+def with_actuator(space: StateSpace, actuator: Actuator, held: int = 0) -> StateSpace:
+    """The space whose states remember enough commands for this actuator, if it is not ideal.
+
+    They go on remembering the ``held`` ones if that is barely too many, so that plans outlast a
+    small change of estimate.
+    """
+    steps = actuator.delay / space.dt
+    if actuator.total < NEGLIGIBLE * space.dt:
+        return _with(space, actuator=Actuator(), held=0)
+    if not (held and steps <= held < steps + 1 + _SAME):
+        held = max(math.ceil(steps), 1)
+    return _with(space, actuator=actuator, held=held)
 
 
 def _with(space: StateSpace, **changes: Any) -> StateSpace:
@@ -78,62 +97,105 @@ def _seem_differenced(space: StateSpace, rows: Rows) -> bool:
 
 
 def _from_angles(space: StateSpace, rows: Rows) -> Calibration:
-    """Differences magnify an encoder's noise, so smooth for as long as that clearly helps."""
-    best = _fit_actuator(_with(space, smoothing=0), rows)
-    for passes in range(1, MOST_SMOOTHING + 1):
-        if not best.unexplained > EXPLAINED:
-            break
-        rival = _fit_actuator(_with(space, smoothing=passes), rows)
-        if rival.unexplained < 0.7 * best.unexplained:
-            best = rival
+    """Differences magnify an encoder's noise, so the angles may need smoothing.
+
+    That blurs fast motion, so models get less of it than the search for the actuator may take.
+    """
+    tried = [best := _fit_actuator(_with(space, smoothing=0), rows)]
+    while best.unexplained > EXPLAINED and len(tried) <= MOST_SMOOTHING:
+        tried.append(_fit_actuator(_with(space, smoothing=len(tried)), rows))
+        if tried[-1].unexplained < 0.7 * best.unexplained:
+            best = tried[-1]
         elif best.unexplained < 0.5:
             break
-    return best
+    enough = next((each for each in tried if each is best or each.noise < _NOISY), best)
+    return best._replace(space=_with(best.space, smoothing=enough.space.hardware.smoothing))
 
 
 def _fit_actuator(space: StateSpace, rows: Rows) -> Calibration:
-    space = _with(space, actuator=Actuator(), held=0)
-    samples, m = Samples.of(space, rows, history=True), len(space.limits)
-    length = min(3 * m + 13, samples.size)
-    trend = 3 if length >= m + 8 else 2  # terms of the polynomial in time
-    spare = length - trend - m
-    if spare < 2 or not space.moving or not len(windows := _windows(samples, rows, length)):
+    ideal = Actuator()
+    space = _with(space, actuator=ideal, held=0)
+    if (windows := _Windows.of(space, rows)) is None:
         return Calibration(space, math.nan)
+    if (share := windows.unexplained(ideal)) < EXPLAINED / 10:
+        return Calibration(space, share)
+    found = find_actuator(windows.loss, space.dt)
+    # Where motion is violent, or feedback only chases noise, no actuator explains much, and the
+    # one that does best is biased. So the windows that either rival explains best decide.
+    shares = np.minimum(windows.shares(ideal), windows.shares(found))
+    windows = windows.take(np.argsort(shares)[: max(len(shares) // 2, _FEW)])
+    found = find_actuator(windows.loss, space.dt, found)
+    needed = _EVIDENCE + _SUBSTANTIAL * windows.spare * windows.whole.size
+    best = found if windows.loss(ideal) - windows.loss(found) > needed else ideal
+    return Calibration(with_actuator(space, best), windows.unexplained(best), windows.noise(best))
 
-    smooth = _orthonormal(np.vander(np.linspace(-1, 1, length), trend))
-    changes = np.delete(samples.after - samples.states, space.positions, axis=1)[windows]
-    changes = _without(smooth, changes / spread(np.concatenate(changes)))
-    commands = samples.commands[windows]
-    commands = _without(smooth, commands.reshape(*windows.shape, -1)).reshape(commands.shape)
-    whole = np.sum(changes**2, axis=1)
-    # A window in which little happens says little, however well it is explained.
-    floor = 1e-3 * whole.mean() + 1e-100
 
-    def left(actuator: Actuator) -> Array:
-        controls = _orthonormal(command_weights(space, actuator) @ commands)
-        squares: Array = np.sum(_without(controls, changes) ** 2, axis=1)
+@dataclass(frozen=True)
+class _Windows:
+    """Short runs of samples, from which a polynomial in time has been taken.
+
+    Attributes:
+        changes: Of the entries that have rates, (windows, steps, entries).
+        commands: The history of each step, (windows, steps, commands, controls).
+        spare: The degrees of freedom that a fit to one window leaves.
+        floor: A sum of squares too small to tell anything by.
+    """
+
+    space: StateSpace
+    changes: Array
+    commands: Array
+    spare: int
+    floor: float
+
+    @classmethod
+    def of(cls, space: StateSpace, rows: Rows) -> Self | None:
+        """None if the rows are too few."""
+        samples, m = Samples.of(space, rows, history=True), len(space.limits)
+        length = min(3 * m + 13, samples.size)
+        terms = 3 if length >= m + 8 else 2
+        spare = length - terms - m
+        if spare < 2 or not space.moving or not len(runs := _lively(samples, rows, length)):
+            return None
+        trend = _orthonormal(np.vander(np.linspace(-1, 1, length), terms))
+        changes = np.delete(samples.after - samples.states, space.positions, axis=1)[runs]
+        changes = _without(trend, changes / spread(np.concatenate(changes)))
+        commands = samples.commands[runs]
+        commands = _without(trend, commands.reshape(*runs.shape, -1)).reshape(commands.shape)
+        floor = 1e-3 * float(np.median(np.sum(changes**2, axis=1))) + 1e-100
+        return cls(space, changes, commands, spare, floor)
+
+    @property
+    def whole(self) -> Array:
+        squares: Array = np.sum(self.changes**2, axis=1) + self.floor
         return squares
 
-    def loss(actuator: Actuator) -> float:
+    def take(self, which: Indices) -> Self:
+        return replace(self, changes=self.changes[which], commands=self.commands[which])
+
+    def left(self, actuator: Actuator) -> Array:
+        """The sum of squares that its controls leave, (windows, entries)."""
+        controls = _orthonormal(command_weights(self.space, actuator) @ self.commands)
+        squares: Array = np.sum(_without(controls, self.changes) ** 2, axis=1) + self.floor
+        return squares
+
+    def loss(self, actuator: Actuator) -> float:
         """Minus the log likelihood, with each window's own noise profiled out."""
-        return float(spare / 2 * np.log(left(actuator) + floor).sum())
+        return float(self.spare / 2 * np.log(self.left(actuator)).sum())
 
-    def unexplained(actuator: Actuator) -> float:
-        """That of the entry that the controls explain best, in a typical window."""
-        shares = (left(actuator) + floor) / (whole + floor) * (length - trend) / spare
-        return float(np.median(shares.min(axis=1)))
+    def shares(self, actuator: Actuator) -> Array:
+        """The share of the variance that is left in each window, in the entry with the least."""
+        freedom = 1 + len(self.space.limits) / self.spare
+        shares: Array = freedom * (self.left(actuator) / self.whole).min(axis=1)
+        return shares
 
-    best = Actuator()
-    if unexplained(best) > EXPLAINED / 10:
-        found = find_actuator(loss, space.dt)
-        needed = _EVIDENCE + _SUBSTANTIAL * spare * whole.size
-        if found.total > NEGLIGIBLE * space.dt and loss(best) - loss(found) > needed:
-            best = found
-    held = max(math.ceil(best.delay / space.dt), 1) if best.total else 0
-    return Calibration(_with(space, actuator=best, held=held), unexplained(best))
+    def noise(self, actuator: Actuator) -> float:
+        return float(np.median(self.left(actuator))) / self.spare
+
+    def unexplained(self, actuator: Actuator) -> float:
+        return float(np.median(self.shares(actuator)))
 
 
-def _windows(samples: Samples, rows: Rows, length: int) -> Indices:
+def _lively(samples: Samples, rows: Rows, length: int) -> Indices:
     """Unbroken runs of samples, (windows, length), those with the most varied commands."""
     runs = rows.take(samples.rows).windows(length)[::-1][:: length // 2]
     commands = samples.commands[:, 0] / spread(samples.commands[:, 0])

@@ -30,6 +30,7 @@ from motorlearn.agents.dynamics.rigid_fit import (
     squared,
 )
 from motorlearn.agents.dynamics.rigid_search import Search
+from motorlearn.agents.dynamics.rows import slip_speed
 from motorlearn.arrays import Array, Data
 from motorlearn.kernel import Kernel
 
@@ -176,7 +177,8 @@ class Chain:
             zeros[angles:, 0] = mean[2 * angles : angles + joints]
         else:
             zeros = self._frame.fixed[:, 2:]
-        fixed = np.column_stack([np.arange(joints), SLIP_SPEED * lever, zeros])
+        slip = max(SLIP_SPEED, slip_speed(X[:, angles + joints : angles + 2 * joints] / lever))
+        fixed = np.column_stack([np.arange(joints), slip * lever, zeros])
         self._frame = Frame(angles, fixed, 1e-7 * float((inertia / lever**2).min()))
         # Sliders mostly carry the rest, as a cart or a gantry does.
         return Prior(sizes, spread, gains, np.roll(np.arange(joints), -angles))

@@ -99,8 +99,10 @@ class Belief:
         if warm and not tune:
             space, unexplained = warm.space, 0.0
         else:
-            space, unexplained = fitter.calibrated(rows, hypothesis, warm and warm.space.hardware)
+            space, unexplained, _ = fitter.calibrated(rows, hypothesis, warm and warm.space.hardware)
         motion = fitter.fit(rows, space, hypothesis, warm, tune)
+        if tune:
+            motion = fitter.with_better_actuator(motion, rows, hypothesis)
         motion.aside["glitch"] = names[faulty]
         reward = earlier.reward if earlier and _same_variables(earlier.space, space) else None
         return replace(

@@ -43,9 +43,9 @@ class Noise(NamedTuple):
         by_sensor = [np.sum(np.convolve(band, taps) ** 2) for band in bands]
         by_process = [np.sum(band**2) for band in bands]
         sensor, process = np.linalg.solve(np.transpose([by_sensor, by_process]), [quick, slow])
-        sensor = np.sqrt(np.maximum(sensor, 0))
-        # Errors on the fitted steps understate those on new ones.
-        process = 2 * np.sqrt(np.maximum(process, 0.1 * slow / _LASTING))
+        # That takes a model's errors to be white. Most are smoother, and leave more to the sensor.
+        sensor = np.sqrt(np.maximum(sensor, (0.2 if hardware.senses_speeds else 1) * quick / by_sensor[0]))
+        process = np.sqrt(np.maximum(process, 0.1 * slow / _LASTING))
         if not hardware.senses_speeds:  # The speeds' errors were made of the positions' noise.
             sensor[space.positions] = sensor[space.speeds]
         return cls(sensor + 1e-7 * scale[:n], process + 1e-6 * scale[:n])
@@ -170,5 +170,5 @@ def _power(errors: Array, taps: Array) -> Array:
     """Each column's mean square after a filter, which no few large errors can decide."""
     windows = np.lib.stride_tricks.sliding_window_view(errors, len(taps), axis=0)
     squares = (windows @ taps) ** 2
-    power: Array = np.minimum(squares, 2 * np.quantile(squares, 0.9, axis=0)).mean(axis=0)
+    power: Array = np.minimum(squares, 2 * np.quantile(squares, 0.8, axis=0)).mean(axis=0)
     return power

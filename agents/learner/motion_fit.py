@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from motorlearn.agents.dynamics.calibration import Calibration, calibrate
+from motorlearn.agents.dynamics.calibration import Calibration, calibrate, with_actuator
+from motorlearn.agents.dynamics.refinement import LEAST_SAMPLES, refined
 from motorlearn.agents.dynamics.catalogue import make_rate_model
 from motorlearn.agents.dynamics.gated import Inputs
 from motorlearn.agents.dynamics.hardware import Hardware
@@ -174,6 +175,18 @@ class MotionFitter:
         reasons = {"bound": on_bound, "end stop": _touching(stops, samples), "outlier": odd}
         aside = {reason: names[mask] for reason, mask in reasons.items()}
         return motion._replace(aside=aside | {"before a change": rows.names[~current]})
+
+    def with_better_actuator(self, motion: Motion, rows: Rows, hypothesis: Hypothesis) -> Motion:
+        """The same fit with its delay and lag refined, if it has any."""
+        if not motion.space.hardware.held:
+            return motion
+        samples = Samples.of(motion.space, rows)
+        aside = among(rows.names[samples.rows], np.concatenate([*motion.aside.values()]))
+        if np.sum(~aside) < LEAST_SAMPLES:
+            return motion
+        actuator = refined(motion.space, motion.model, samples.take(~aside))
+        space = with_actuator(motion.space, actuator, motion.space.hardware.held)
+        return self.fit(rows, space, hypothesis, motion, tune=False)
 
     def clips(self, bounds: Array) -> Array:
         """Where predictions are clipped, given the states' bounds.

@@ -121,9 +121,10 @@ class ObjectiveBuilder:
             parts.append(self._limits(EFFORT * size, EFFORT * size * shaped))
         if self.disturbed and not space.deadline:
             # The best way up to a balance uses all the torque, which leaves none to correct with.
-            parts.append(
-                self._limits(_RESERVE * float(np.ptp(np.quantile(costs, [0, 0.9]))), 0.0, free=0.5)
-            )
+            reserve = _RESERVE * float(np.ptp(np.quantile(costs, [0, 0.9])))
+            parts.append(self._limits(reserve, 0.0, free=0.5))
+            if self.belief.noise:  # High gains would spend it on the sensors' noise.
+                parts.append(self._limits(0.1 * reserve, 0.0))
         if guards := self._guards(max(size, float(costs.std()))):
             parts.append(guards)
         objective = PlanningObjective(
