@@ -1,6 +1,6 @@
 """A HyperBF network for the rates of a state, with Gaussians over its positions alone.
 
-    q̈ = Σ w·(cos q, sin q, u) + Σ w·φ(q) + Σ (w·u + w·q̇ + w·q̇q̇ + w·sign q̇)·ψ(q)  [+ Σ w·χ(q, q̇, u)]
+    q̈ = Σ w·(cos q, sin q, u) + Σ w·φ(q) + Σ (w·u + w·q̇ + w·q̇q̇)·ψ(q)  [+ Σ w·χ(q, q̇, u)]
 
 Accelerations are linear in torque and quadratic in speed, so only the positions need covering with
 data. Entries that are no joint's count as positions, and the layer χ is for systems that are not
@@ -15,8 +15,8 @@ import numpy as np
 from scipy import linalg, optimize
 from scipy.spatial.distance import cdist
 
-from motorlearn.agents.dynamics.gated_kernel import LANES, SIGN, gated_kernel
-from motorlearn.agents.dynamics.rows import slip_speed, spread
+from motorlearn.agents.dynamics.gated_kernel import LANES, gated_kernel
+from motorlearn.agents.dynamics.rows import spread
 from motorlearn.agents.models.features import choose_centres
 from motorlearn.arrays import Array, Data, Indices
 from motorlearn.kernel import Kernel
@@ -46,12 +46,11 @@ class Layer(NamedTuple):
     whitener: Array  # makes the bases' weights independent under the prior
     factors: Indices  # (gates, 2), into the inputs, with -1 for none
     sizes: Array  # (gates,), the prior standard deviation of each gate's coefficient
-    slip: float = 1.0  # the speed over which a gate that is a sign turns
 
     def features(self, X: Array) -> tuple[Array, Array]:
         """The design matrix, and each row's prior variance that the centres cannot express."""
         bases = _gaussians(X[:, self.columns], self.centres, self.metric) @ self.whitener
-        gates = _gates(X, self.factors, self.slip) * self.sizes
+        gates = _gates(X, self.factors) * self.sizes
         missed = np.maximum(1 - (bases**2).sum(axis=1), 0) * (gates**2).sum(axis=1)
         return (gates[:, :, None] * bases[:, None, :]).reshape(len(X), -1), missed
 
@@ -61,7 +60,7 @@ class Layer(NamedTuple):
         # Padding spares the kernel's vectorised loops a scalar remainder.
         spare = -len(self.centres) % LANES * (len(self.centres) > 1)
         return [
-            np.array([len(self.centres) + spare, len(self.sizes), len(self.columns), self.slip]),
+            np.array([len(self.centres) + spare, len(self.sizes), len(self.columns)]),
             self.factors.ravel().astype(float),
             np.column_stack([self.columns, self.metric]).ravel(),
             np.pad(self.centres.T, ((0, 0), (0, spare))).ravel(),
@@ -117,7 +116,7 @@ class GatedHyperBF:
             zip(self._coordinates, metrics, strict=True)
         ):
             own = [
-                (g, size) for g, size in zip(gates, deviations, strict=True) if g.layer == number and (size > 1e-3 * g.size or SIGN not in g.factors)
+                (g, size) for g, size in zip(gates, deviations, strict=True) if g.layer == number
             ]
             if not own:
                 continue
@@ -127,7 +126,7 @@ class GatedHyperBF:
             most = min(MAX_CENTRES[number], MOST_FEATURES // len(factors))
             centres = _centres(X[:, columns], metric, most)
             each = np.concatenate([gate.units * size for gate, size in own])
-            self._layers.append(Layer(columns, metric, *centres, factors, each, slip_speed(X[:, self._speeds])))
+            self._layers.append(Layer(columns, metric, *centres, factors, each))
 
         design, missed = self._features(X)
         root = (self._noise**2 / weights + missed)[:, None] ** -0.5
@@ -195,7 +194,6 @@ class GatedHyperBF:
             gate(1, list(combinations_with_replacement(coupled, 2)), 0.5),
             linear._replace(units=np.append(np.ones(waves), 0.3 / spread(X[:, self._plain]))),
             gate(2, [(i, -1) for i in self._controls], size / control),
-            gate(1, [(i, SIGN) for i in self._speeds], 0.02 * size),
             gate(3, [(-1, -1)] * (len(self._coordinates) > 3), 0.3 * size),
         ]
         return [each for each in gates if len(each.factors)]
@@ -222,7 +220,7 @@ class GatedHyperBF:
             cdist(X[:, each], X[:, each], "sqeuclidean") for each in max(self._coordinates, key=len)
         ]
         distances = np.reshape(longest, (-1, len(X) ** 2))
-        values = (_gates(X, gate.factors, slip_speed(X[:, self._speeds])) * gate.units for gate in gates)
+        values = (_gates(X, gate.factors) * gate.units for gate in gates)
         grams = np.array([(each @ each.T).ravel() for each in values])
         owners = np.arange(len(self._coordinates))[:, None] == [gate.layer for gate in gates]
 
@@ -253,12 +251,9 @@ def _gaussians(points: Array, centres: Array, metric: Array) -> Array:
     return values
 
 
-def _gates(X: Array, factors: Indices, slip: float) -> Array:
+def _gates(X: Array, factors: Indices) -> Array:
     padded = np.column_stack([X, np.ones(len(X))])
-    first, second = padded[:, factors[:, 0]], padded[:, factors[:, 1]]
-    signs = factors[:, 1] == SIGN
-    second[:, signs] = 1 / np.hypot(first[:, signs], slip)
-    gates: Array = first * second
+    gates: Array = padded[:, factors[:, 0]] * padded[:, factors[:, 1]]
     return gates
 
 

@@ -1,6 +1,5 @@
 """The compiled side of the gated HyperBF network."""
 
-import math
 from typing import Any
 
 import numba
@@ -11,7 +10,6 @@ from motorlearn.agents.models.exponential import decay, jit_with_decay
 from motorlearn.arrays import Array
 from motorlearn.kernel import FAST_MATH
 
-SIGN = -2  # as a gate's second factor: the gate is a smooth sign of the first
 LANES = 16  # Centres are padded to a multiple of this.
 MOST_CENTRES = 128  # in a layer
 
@@ -31,7 +29,7 @@ def _stack(typing_context: Any) -> tuple[Any, Any]:
 def gated_kernel(parameters: Array, x: Array, value: Array, jacobian: Array) -> None:
     """Layers of Gaussians, each weight multiplied by a gate.
 
-    A layer is (centres, gates, columns, the width of a sign); each gate's two factors as indices into ``x``, with -1
+    A layer is (centres, gates, columns); each gate's two factors as indices into ``x``, with -1
     for none; each column's index and metric; the centres (columns, centres); and the weights
     (outputs, gates, centres).
     """
@@ -50,7 +48,7 @@ def gated_kernel(parameters: Array, x: Array, value: Array, jacobian: Array) -> 
         if count > MOST_CENTRES:
             value[:] = float("nan")
             return
-        slip, factors_at = parameters[at + 3], at + 4
+        factors_at = at + 3
         columns_at = factors_at + 2 * gates
         centres_at = columns_at + 2 * columns
         at = centres_at + columns * count
@@ -74,10 +72,6 @@ def gated_kernel(parameters: Array, x: Array, value: Array, jacobian: Array) -> 
             for g in range(gates):
                 a, b = int(parameters[factors_at + 2 * g]), int(parameters[factors_at + 2 * g + 1])
                 first, second = x[a] if a >= 0 else 1.0, x[b] if b >= 0 else 1.0
-                slope = second
-                if b == SIGN:
-                    second = 1 / math.sqrt(first * first + slip * slip)
-                    slope = slip * slip * second * second * second
                 weights, total = parameters[at:], 0.0
                 at += count
                 for c in range(count):
@@ -87,7 +81,7 @@ def gated_kernel(parameters: Array, x: Array, value: Array, jacobian: Array) -> 
                     for c in range(count):
                         mixed[c] += first * second * weights[c] * bases[c]
                     if a >= 0:
-                        jacobian[i, a] += slope * total
+                        jacobian[i, a] += second * total
                     if b >= 0:
                         jacobian[i, b] += first * total
             for d in range(columns if jacobian.size else 0):

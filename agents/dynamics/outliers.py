@@ -31,22 +31,33 @@ def glitches(rows: Rows, low: Array, high: Array) -> Mask:
     return found
 
 
+def stated_bounds(space: StateSpace, low: Array, high: Array) -> Array:
+    """The observation space's bounds on each moving entry, (2, entries)."""
+    entries = space.entries[: space.moving]
+    return _on_states(space, np.array([low[entries], high[entries]]), np.True_)
+
+
+def _on_states(space: StateSpace, readings: Array, holds: Mask | np.bool_) -> Array:
+    """From bounds on the moving entries' readings, where they hold, to those on the entries."""
+    n = space.moving
+    holds = holds & (np.abs(readings) < 1e30) & space.observed[:n]
+    holds[:, : space.angles] &= ~space.wraps
+    readings = np.where(holds, readings, [[-np.inf], [np.inf]])
+    return np.sort((readings - space.offset[:n]) * space.mixing.diagonal()[:n], axis=0)
+
+
 def state_bounds(space: StateSpace, rows: Rows, low: Array, high: Array) -> Array:
     """The observation space's bounds on each moving entry that has kept to them, (2, entries)."""
-    n, entries = space.moving, space.entries[: space.moving]
+    entries = space.entries[: space.moving]
     stated, seen = np.array([low[entries], high[entries]]), rows.after[:, entries]
-    holds = ((stated[0] <= seen) & (seen <= stated[1])).all(axis=0) & (np.abs(stated) < 1e30)
+    holds = ((stated[0] <= seen) & (seen <= stated[1])).all(axis=0)
     # A speed that stays at the very same extreme from one step to the next is clipped there too.
     extremes = np.array([seen.min(axis=0), seen.max(axis=0)])
     stays = ((seen == extremes[:, None]) & (seen == rows.before[:, entries])).any(axis=1)
     stays[:, : space.speeds.start] = stays[:, space.speeds.stop :] = False
     stays &= np.abs(extremes) >= 0.99 * np.abs(seen).max(axis=0)
     stays &= space.hardware.senses_speeds  # Differences of rounded angles often repeat.
-    stated, holds = np.where(stays, extremes, stated), holds | stays
-    holds[:, : space.angles] &= ~space.wraps
-    holds &= space.observed[:n]
-    stated = np.where(holds, stated, [[-np.inf], [np.inf]])
-    return np.sort((stated - space.offset[:n]) * space.mixing.diagonal()[:n], axis=0)
+    return _on_states(space, np.where(stays, extremes, stated), holds | stays)
 
 
 def clipped(states: Array, controls: Array, after: Array, bounds: Array) -> Mask:

@@ -1,5 +1,6 @@
 """Rigid links, and a network for what they miss: the model of ``lagrangian`` and of ``fit``."""
 
+import copy
 import inspect
 import types
 from collections.abc import Callable
@@ -116,6 +117,13 @@ class RigidBody:
         rest = Kernel(_zero, np.empty(0)) if self.network is None else self.network.kernel()
         parameters = np.concatenate([[len(links.parameters)], links.parameters, rest.parameters])
         return Kernel(_summed(rest.function, links.function), parameters, rest.differentiable)
+
+    def softened(self, slip: float) -> Self:
+        """A copy whose dry friction changes sign over at least this speed, if it is a chain."""
+        other = copy.copy(self)
+        if isinstance(self.links, Chain):
+            other.links = self.links.softened(slip)
+        return other
 
     def to_data(self) -> Data:
         return {"links": self.links.to_data(), "network": self.network and self.network.to_data()}

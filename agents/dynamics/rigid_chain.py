@@ -5,7 +5,9 @@ and viscous and dry friction. Gravity is fitted too and, unless they are known, 
 joints and each control's gain on each joint.
 """
 
+import copy
 import math
+from typing import Self
 
 import numpy as np
 
@@ -30,7 +32,6 @@ from motorlearn.agents.dynamics.rigid_fit import (
     squared,
 )
 from motorlearn.agents.dynamics.rigid_search import Search
-from motorlearn.agents.dynamics.rows import slip_speed
 from motorlearn.arrays import Array, Data
 from motorlearn.kernel import Kernel
 
@@ -102,6 +103,13 @@ class Chain:
     def addend(self) -> Kernel:
         """A kernel that adds to its outputs."""
         return Kernel(add_chain, self._pack())
+
+    def softened(self, slip: float) -> Self:
+        """A copy whose dry friction changes sign over at least this speed."""
+        other, fixed = copy.copy(self), self._frame.fixed.copy()
+        fixed[:, 1] *= max(slip / SLIP_SPEED, 1.0)
+        other._frame = self._frame._replace(fixed=fixed)
+        return other
 
     def to_data(self) -> Data:
         return {
@@ -177,8 +185,7 @@ class Chain:
             zeros[angles:, 0] = mean[2 * angles : angles + joints]
         else:
             zeros = self._frame.fixed[:, 2:]
-        slip = max(SLIP_SPEED, slip_speed(X[:, angles + joints : angles + 2 * joints] / lever))
-        fixed = np.column_stack([np.arange(joints), slip * lever, zeros])
+        fixed = np.column_stack([np.arange(joints), SLIP_SPEED * lever, zeros])
         self._frame = Frame(angles, fixed, 1e-7 * float((inertia / lever**2).min()))
         # Sliders mostly carry the rest, as a cart or a gantry does.
         return Prior(sizes, spread, gains, np.roll(np.arange(joints), -angles))

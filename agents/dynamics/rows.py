@@ -57,15 +57,6 @@ def spread(columns: Array) -> Array:
     return np.where(deviation > 1e-9 * size, deviation, np.where(size > 0, size, 1.0))
 
 
-def slip_speed(speeds: Array) -> float:
-    """The speed over which a model's dry friction changes sign: small beside those of the motion.
-
-    Any sharper, and it would look like heavy damping at rest. A regulator that counts on that
-    damping loses it as soon as a joint slips, and a balance then falls.
-    """
-    return 0.06 * float(np.quantile(np.abs(speeds), 0.9)) if speeds.any() else 1.0
-
-
 def linear_residuals(inputs: Array, targets: Array, weights: Array | None = None) -> Array:
     """What a weighted least-squares fit of a linear function leaves of ``targets``."""
     inputs = np.column_stack([(inputs - inputs.mean(0)) / spread(inputs), np.ones(len(inputs))])

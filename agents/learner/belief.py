@@ -99,7 +99,9 @@ class Belief:
         if warm and not tune:
             space, unexplained = warm.space, 0.0
         else:
-            space, unexplained, _ = fitter.calibrated(rows, hypothesis, warm and warm.space.hardware)
+            space, unexplained, _ = fitter.calibrated(
+                rows, hypothesis, warm and warm.space.hardware
+            )
         motion = fitter.fit(rows, space, hypothesis, warm, tune)
         if tune:
             motion = fitter.with_better_actuator(motion, rows, hypothesis)
@@ -121,7 +123,7 @@ class Belief:
         landmarks = states[np.append(best, sample(rows.size, _LANDMARKS))]
         starts = space.states(starts if len(starts) else rows.before[:1])
         scale, one_step = state_scale(space, states), bool(rows.terminated.all())
-        both = motion.dynamics(), motion.mechanism()
+        both = motion.dynamics(scale), motion.mechanism()
         noise = Noise.of(space, motion.errors(rows), scale)
         return cls(space, *both, scale, landmarks, starts, motion, one_step=one_step, noise=noise)
 
@@ -188,7 +190,7 @@ class Belief:
         motion = Motion(space, model, data["bounds"], data["stops"], data["aside"])
         return cls(
             space,
-            motion.dynamics(),
+            motion.dynamics(data["scale"]),
             motion.mechanism(),
             data["scale"],
             data["landmarks"],

@@ -132,9 +132,7 @@ class Controller:
         state, step = now.state, now.step
         if nominal and nominal.space.same(space) and len(nominal.context) == len(now.context):
             states = nominal.plan.states[: max(2 * len(nominal.plan.states) // 3, 1)]
-            gaps = np.mean(
-                (space.near(now.state, states) - states) ** 2 / planning.belief.scale**2, axis=1
-            )
+            gaps = self._gaps(now, states)
             # The nearest point of the plan stands in for a clock.
             place = step if space.deadline and step is not None else int(gaps.argmin())
             if (
@@ -154,6 +152,24 @@ class Controller:
             self._searched.clear()
             self._searched[key] = self.following(plan, problem, target)
         return self._searched[key]
+
+    def caught_up(self, now: Situation, memory: WarmStart, age: int) -> WarmStart | None:
+        """A memory from ``age`` steps ago, moved on to the present if its plan still applies."""
+        space, plan = self.planning.space, memory.plan
+        if not memory.space.same(space) or (space.deadline and age >= len(plan.controls)):
+            return None
+        place, step = age, memory.step + age
+        if not space.deadline:
+            gaps = self._gaps(now, plan.states[: min(age + 1, len(plan.controls))])
+            if not gaps[place := int(gaps.argmin())] < NEAR**2:
+                return None
+        return memory._replace(plan=plan.after(place), step=step)
+
+    def _gaps(self, now: Situation, states: Array) -> Array:
+        """The mean squared distance from the present state to each of these, in spreads."""
+        gaps = (self.planning.space.near(now.state, states) - states) / self.planning.belief.scale
+        squares: Array = np.mean(gaps**2, axis=1)
+        return squares
 
     def following(self, plan: Plan, problem: Problem, target: Equilibrium | None) -> WarmStart:
         step = problem.first_step
@@ -261,7 +277,8 @@ class Controller:
     def _lost(self, problem: Problem, memory: WarmStart) -> bool:
         """Whether it is time to look for a better plan than one that has no end in sight."""
         planning, plan = self.planning, memory.plan
-        if memory.step < memory.next_search or not isinstance(self.feedback, Replanning):
+        searches = self.hurry or isinstance(self.feedback, Replanning)
+        if memory.step < memory.next_search or not searches:
             return False
         if planning.samples or memory.stale or not math.isfinite(plan.cost):
             return True

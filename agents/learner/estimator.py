@@ -44,7 +44,9 @@ class Noise(NamedTuple):
         by_process = [np.sum(band**2) for band in bands]
         sensor, process = np.linalg.solve(np.transpose([by_sensor, by_process]), [quick, slow])
         # That takes a model's errors to be white. Most are smoother, and leave more to the sensor.
-        sensor = np.sqrt(np.maximum(sensor, (0.2 if hardware.senses_speeds else 1) * quick / by_sensor[0]))
+        sensor = np.sqrt(
+            np.maximum(sensor, (0.2 if hardware.senses_speeds else 1) * quick / by_sensor[0])
+        )
         process = np.sqrt(np.maximum(process, 0.1 * slow / _LASTING))
         if not hardware.senses_speeds:  # The speeds' errors were made of the positions' noise.
             sensor[space.positions] = sensor[space.speeds]

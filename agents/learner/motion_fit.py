@@ -15,6 +15,7 @@ from motorlearn.agents.dynamics.hardware import Hardware
 from motorlearn.agents.dynamics.motion import MotionModel, RateModel
 from motorlearn.agents.dynamics.outliers import clipped, outlying, state_bounds, suspects
 from motorlearn.agents.dynamics.rigid_algebra import MAX_JOINTS
+from motorlearn.agents.dynamics.rigid_body import RigidBody
 from motorlearn.agents.dynamics.rows import Rows
 from motorlearn.agents.dynamics.samples import Samples
 from motorlearn.agents.dynamics.space import StateSpace
@@ -25,6 +26,7 @@ from motorlearn.agents.models.regressor import Regressor
 from motorlearn.agents.planning.dynamics import KernelDynamics, encode
 from motorlearn.arrays import Array, Indices, Mask
 
+SLIP = 0.12  # of the speeds' scale, over which plans take dry friction to change sign
 _CHAIN_ROWS = 200  # by which a chain's joints must have been made out
 
 
@@ -43,9 +45,15 @@ class Motion(NamedTuple):
     stops: Array
     aside: dict[str, Indices]
 
-    def dynamics(self) -> KernelDynamics:
-        """Of whole states, under commands."""
-        return self.model.dynamics(self.bounds, self.space.drive)
+    def dynamics(self, scale: Array | None = None) -> KernelDynamics:
+        """Of whole states, under commands. With the states' ``scale``, they are for planning."""
+        model, space = self.model, self.space
+        if scale is not None and isinstance(model.regressor, RigidBody) and not space.deadline:
+            # Sharp dry friction looks like heavy damping at rest. A regulator that counts on that
+            # damping loses it as soon as a joint slips, and a balance then falls.
+            slip = SLIP * float(scale[space.speeds][: space.angles].mean()) if space.angles else 0.0
+            model = MotionModel(model.regressor.softened(slip), model.form)
+        return model.dynamics(self.bounds, space.drive)
 
     def mechanism(self) -> KernelDynamics:
         """Of the moving entries, under the controls that the motors deliver."""

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from motorlearn.agents.dynamics.outliers import state_bounds
+from motorlearn.agents.dynamics.outliers import stated_bounds
 from motorlearn.agents.dynamics.rows import Rows
 from motorlearn.agents.learner.belief import Belief
 from motorlearn.agents.learner.given import GivenReward
@@ -55,7 +55,7 @@ def pose(
     discount = settings.discount or usual_discount
     remaining = discount / (1 - discount) if discount < 1 else horizon
 
-    envelope = _envelope(belief, rows, told, start)
+    envelope = _envelope(belief, told, start)
     objective = ObjectiveBuilder(
         belief, rows, told.task, told.reward, remaining, disturbed, envelope
     ).build()
@@ -80,11 +80,11 @@ def pose(
     return planning, objective
 
 
-def _envelope(belief: Belief, rows: Rows, told: Told, start: Array | None) -> Envelope | None:
+def _envelope(belief: Belief, told: Told, start: Array | None) -> Envelope | None:
     space = belief.space
     on_states = unlimited(space.moving)
     if told.task:
-        on_states = state_bounds(space, rows, told.low, told.high)
+        on_states = stated_bounds(space, told.low, told.high)
         for stops in () if belief.trips is None else (belief.trips,):
             on_states = np.array([np.fmax(on_states[0], stops[0]), np.fmin(on_states[1], stops[1])])
     if start is None:

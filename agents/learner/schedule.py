@@ -59,11 +59,11 @@ class Schedule:
     def reward_is_due(self, rows: int) -> bool:
         return self.wrong_reward and self.unrewarded >= max(CHECKED, GROWTH / 5 * rows)
 
-    def count_step(self) -> None:
-        self.unfitted += 1
-        self.untuned += 1
-        self.unrewarded += 1
-        self.unchecked += 1
+    def count_step(self, steps: int = 1) -> None:
+        self.unfitted += steps
+        self.untuned += steps
+        self.unrewarded += steps
+        self.unchecked += steps
 
     def count_fit(self, motion: bool, tuned: bool) -> None:
         self.unrewarded, self.unchecked, self.wrong_reward = 0, 0, False

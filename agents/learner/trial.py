@@ -31,6 +31,9 @@ class Trial:
         self.rewards.append(reward)
         self.observations.append(observation)
 
+    def copy(self) -> "Trial":
+        return Trial([*self.observations], [*self.actions], [*self.rewards])
+
     def estimate(self, estimator: StateEstimator) -> Estimate:
         """That of the present state."""
         count = len(self.actions)
