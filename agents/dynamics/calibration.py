@@ -13,8 +13,9 @@ import numpy as np
 from motorlearn.agents.dynamics.actuator import Actuator, find_actuator
 from motorlearn.agents.dynamics.hardware import Hardware
 from motorlearn.agents.dynamics.rows import Rows, spread
-from motorlearn.agents.dynamics.samples import Samples, command_weights
+from motorlearn.agents.dynamics.samples import Samples, binomial, command_weights, filtered
 from motorlearn.agents.dynamics.space import StateSpace
+from motorlearn.agents.planning.dynamics import Dynamics
 from motorlearn.arrays import Array, Indices
 
 NEGLIGIBLE = 0.05  # of a step, for delay and lag together
@@ -63,6 +64,25 @@ def calibrate(space: StateSpace, rows: Rows, earlier: Hardware | None = None) ->
     if actuator.total and abs(actuator.total - earlier.actuator.total) < _SAME * space.dt:
         actuator = earlier.actuator if earlier.held else actuator  # A model has refined it.
     return found._replace(space=with_actuator(found.space, actuator, earlier.held))
+
+
+def calibrate_known(space: StateSpace, rows: Rows, dynamics: Dynamics) -> StateSpace:
+    """The space whose hardware best explains these rows, for a mechanism that is known."""
+    if space.hardware.speed_sensor != "none":
+        sensor = "differenced" if _seem_differenced(space, rows) else "exact"
+        space = replace(space, hardware=Hardware(speed_sensor=sensor))
+    samples = Samples.of(with_actuator(space, Actuator()), rows, history=True)
+    samples = samples.take(slice(-_LIVELY, None))
+    if samples.size < 10:
+        return space
+
+    def loss(actuator: Actuator) -> float:
+        controls = command_weights(space, actuator) @ samples.commands
+        errors = samples._replace(controls=controls).errors(dynamics)[:, space.speeds]
+        return float(np.abs(filtered(errors, binomial(1))).mean())
+
+    found = find_actuator(loss, space.dt)
+    return with_actuator(space, found if loss(found) < 0.8 * loss(Actuator()) else Actuator())
 
 
 def with_actuator(space: StateSpace, actuator: Actuator, held: int = 0) -> StateSpace:

@@ -10,6 +10,7 @@ from motorlearn.kernel import Kernel
 
 # A step that turns a joint by more than this, in rad, tells less about any one instant.
 LONG_STEP = 0.15
+LONG_NOISY_STEP = 0.25  # the same, where differences of angles make every step noisy
 
 
 class RateModel(Protocol):
@@ -32,7 +33,7 @@ class MotionModel:
 
     def __init__(self, regressor: RateModel, form: Form) -> None:
         self.regressor, self.form = regressor, form
-        self.fitted = False
+        self.fitted, self.long_step = False, LONG_STEP
 
     def fit(
         self,
@@ -80,7 +81,7 @@ class MotionModel:
         if self.form.value == CHANGE or self.form.euler == 1:
             return np.ones(len(states))
         turns = np.abs(next_states - states)[:, self.form.leading : self.form.angles]
-        precisions: Array = 1 / (1 + (turns.max(axis=1, initial=0) / LONG_STEP) ** 4) ** 2
+        precisions: Array = 1 / (1 + (turns.max(axis=1, initial=0) / self.long_step) ** 4) ** 2
         return precisions
 
     def to_data(self) -> Data:

@@ -8,11 +8,10 @@ import copy
 
 import numpy as np
 from scipy.optimize import lsq_linear
-from scipy.signal import lfilter
 
 from motorlearn.agents.dynamics.actuator import Actuator
 from motorlearn.agents.dynamics.motion import MotionModel
-from motorlearn.agents.dynamics.samples import Samples, binomial, command_weights
+from motorlearn.agents.dynamics.samples import Samples, binomial, command_weights, filtered
 from motorlearn.agents.dynamics.space import StateSpace
 from motorlearn.arrays import Array
 
@@ -31,8 +30,7 @@ def refined(space: StateSpace, model: MotionModel, samples: Samples) -> Actuator
         trial = copy.deepcopy(model).fit(samples.states, controls, samples.after, tune=False)
         missed = samples._replace(controls=controls).errors(trial.dynamics())
         # Feedback answers a sensor's noise, which would bias the delay. That noise is quick.
-        slow: Array = lfilter(binomial(1), 1, missed[:, model.rated(space.moving)], axis=0)
-        return slow
+        return filtered(missed[:, model.rated(space.moving)], binomial(1))
 
     usual = errors(start)
     slopes = np.stack([errors(start + _NUDGE * dt * e) - usual for e in np.eye(2)], axis=2)

@@ -80,6 +80,13 @@ def binomial(passes: int) -> Array:
     return np.polynomial.polynomial.polypow([0.25, 0.5, 0.25], passes)
 
 
+def filtered(values: Array, taps: Array) -> Array:
+    """Each column's moving weighted sum, with its ends held. There is an odd number of taps."""
+    padded = np.pad(values, ((len(taps) // 2,) * 2, (0, 0)), mode="edge")
+    sums: Array = np.lib.stride_tricks.sliding_window_view(padded, len(taps), axis=0) @ taps
+    return sums
+
+
 def _histories(rows: Rows, controls: Array, idle: Array) -> tuple[Array, Indices]:
     """Each row's latest commands, and how many of them are known."""
     places = np.arange(rows.size)

@@ -1,11 +1,10 @@
 """Noticing that the machine has changed, as it does with a new payload."""
 
 import numpy as np
-from scipy.ndimage import uniform_filter1d
 from scipy.spatial.distance import cdist
 
 from motorlearn.agents.dynamics.rows import Rows
-from motorlearn.agents.dynamics.samples import Samples
+from motorlearn.agents.dynamics.samples import Samples, filtered
 from motorlearn.agents.learner.belief import Belief
 from motorlearn.agents.learner.motion_fit import MotionFitter, among
 from motorlearn.agents.models.features import sample
@@ -32,6 +31,9 @@ def last_change(
     fresh |= np.logical_and.accumulate((fresh | odd)[::-1])[::-1]
     fitted = samples.take(current & ~fresh & ~odd)
     if (first := _first_changed(belief, fitted, samples.take(fresh))) is not None:
+        # Averaging blurs the moment, and most changes are made between episodes.
+        near = np.arange(max(first - _AVERAGED, 0), min(first + _AVERAGED + 1, rows.size))
+        first = min(near[rows.step[near] == 0], default=first)
         return int(rows.episode[first]), int(rows.step[first])
     return None if _still_holds(belief, fitted, samples.take(~current)) else fitter.since
 
@@ -41,7 +43,7 @@ def _first_changed(belief: Belief, fitted: Samples, latest: Samples) -> int | No
     latest = latest.take(slice(-_MOST, None))
     if fitted.size < _KNOWN or latest.size < _WITNESSES:
         return None
-    wrong, right = _verdicts(belief, fitted, latest)
+    wrong, right = _verdicts(belief, fitted, latest, lenient=True)
     # One step that it predicts well outweighs several that it does not, as after a push.
     support = np.cumsum((1.0 * wrong - 3.0 * right)[::-1])[::-1]
     first = int(support.argmax())
@@ -53,12 +55,15 @@ def _still_holds(belief: Belief, fitted: Samples, older: Samples) -> bool:
     """Whether a model fitted since a supposed change explains the ``older`` samples after all."""
     if fitted.size < _KNOWN or older.size < _WITNESSES:
         return False
-    wrong, right = _verdicts(belief, fitted, older.take(slice(-_MOST, None)))
+    wrong, right = _verdicts(belief, fitted, older.take(slice(-_MOST, None)), lenient=False)
     return bool(right.sum() >= 2 * _WITNESSES + 10 * wrong.sum())
 
 
-def _verdicts(belief: Belief, fitted: Samples, others: Samples) -> tuple[Mask, Mask]:
-    """Of the ``others`` near fitted states, those that it clearly misses and those that it meets."""
+def _verdicts(belief: Belief, fitted: Samples, others: Samples, lenient: bool) -> tuple[Mask, Mask]:
+    """Of the ``others`` near fitted states, those that it clearly misses and those that it meets.
+
+    If ``lenient``, an error no larger than those on the fitted samples counts as met.
+    """
     motion, space = belief.motion, belief.space
     assert motion is not None
     rated = motion.model.rated(space.moving)
@@ -66,7 +71,7 @@ def _verdicts(belief: Belief, fitted: Samples, others: Samples) -> tuple[Mask, M
     units = np.sqrt(np.mean((fitted.after - fitted.states)[:, rated] ** 2, axis=0)) + 1e-100
 
     def sizes(errors: Array) -> Array:
-        averages = uniform_filter1d(errors[:, rated] / units, _AVERAGED, axis=0)
+        averages = filtered(errors[:, rated] / units, np.ones(_AVERAGED) / _AVERAGED)
         largest: Array = np.abs(averages).max(axis=1, initial=0)
         return largest
 
@@ -80,5 +85,5 @@ def _verdicts(belief: Belief, fitted: Samples, others: Samples) -> tuple[Mask, M
     )
     familiar = cdist(seen, known).min(axis=1) < _FAMILIAR * np.sqrt(space.moving)
     wrong = errors > np.maximum(4 * (usual + unsure), _MATTERS)
-    right = errors < max(1.5 * usual, _MATTERS / 2)
+    right = errors < max(1.5 * usual * lenient, _MATTERS / 2)
     return familiar & wrong, familiar & right

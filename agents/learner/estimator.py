@@ -6,13 +6,14 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from motorlearn.agents.dynamics.samples import binomial
+from motorlearn.agents.dynamics.rows import Rows, linear_residuals
+from motorlearn.agents.dynamics.samples import Samples, binomial, filtered
 from motorlearn.agents.dynamics.space import StateSpace
 from motorlearn.agents.planning.dynamics import Dynamics
 from motorlearn.arrays import Array
 
 _LEAST_ROWS = 30  # in which to tell a sensor's noise from a model's errors
-_LASTING = 6  # steps, over which errors are averaged to see those of the model
+_LASTING = 7  # steps, over which errors are averaged to see those of the model
 _RELATIVE = 0.02  # of a predicted change, that is added to the model's error
 _CONSISTENT = 4.0  # the mean squared innovation, in variances, beyond which the model is doubted
 
@@ -24,21 +25,21 @@ class Noise(NamedTuple):
     process: Array
 
     @classmethod
-    def of(cls, space: StateSpace, errors: Array, scale: Array) -> Self | None:
-        """From a model's errors on consecutive samples. None if readings need no filter.
+    def of(cls, space: StateSpace, rows: Rows, dynamics: Dynamics, scale: Array) -> Self | None:
+        """From the errors of these dynamics on the rows. None if readings need no filter.
 
         A sensor's noise enters the errors as differences, so it is mostly in their quick changes.
         A model's errors are mostly in their slow ones. Two bands give two equations for the two.
         """
         hardware, n = space.hardware, space.moving
-        taps = np.array([1.0, -1.0])
+        samples, taps = Samples.of(space, rows), np.array([1.0, -1.0])
+        errors = samples.errors(dynamics)
         if not hardware.senses_speeds:
             taps = np.convolve([1, -2, 1], binomial(hardware.smoothing)) / space.dt
-        elif len(errors) < _LEAST_ROWS or not _alternate(errors, scale[:n]):
+        elif len(errors) < _LEAST_ROWS or not _alternate(samples, errors, scale[:n]):
             return None
         bands = np.array([1.0, -2.0, 1.0]), np.ones(_LASTING)
-        if len(errors) <= _LASTING:
-            errors = np.resize(errors, (_LASTING + 1, n))  # Zeros, if there are none.
+        errors = errors if len(errors) else np.zeros((1, n))
         quick, slow = (_power(errors, band) for band in bands)
         by_sensor = [np.sum(np.convolve(band, taps) ** 2) for band in bands]
         by_process = [np.sum(band**2) for band in bands]
@@ -161,8 +162,10 @@ class StateEstimator:
         return mean + gain @ innovation, kept @ covariance @ kept.T + gain @ variances @ gain.T
 
 
-def _alternate(errors: Array, scale: Array) -> bool:
+def _alternate(samples: Samples, errors: Array, scale: Array) -> bool:
     """Whether some entry's errors matter, and mostly undo the one before, as a sensor's do."""
+    # A slightly wrong gain or integrator errs as the controls vary, which they may do quickly.
+    errors = linear_residuals(samples.after + errors - samples.states, errors)
     signs = np.sign(errors)
     undone = np.mean(signs[1:] * signs[:-1], axis=0) < -0.12 - 1.5 / np.sqrt(len(errors))
     return bool((undone & (np.median(np.abs(errors), axis=0) > 1e-4 * scale)).any())
@@ -170,7 +173,6 @@ def _alternate(errors: Array, scale: Array) -> bool:
 
 def _power(errors: Array, taps: Array) -> Array:
     """Each column's mean square after a filter, which no few large errors can decide."""
-    windows = np.lib.stride_tricks.sliding_window_view(errors, len(taps), axis=0)
-    squares = (windows @ taps) ** 2
+    squares = filtered(errors, taps) ** 2
     power: Array = np.minimum(squares, 2 * np.quantile(squares, 0.8, axis=0)).mean(axis=0)
     return power

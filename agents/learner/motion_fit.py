@@ -12,7 +12,7 @@ from motorlearn.agents.dynamics.refinement import LEAST_SAMPLES, refined
 from motorlearn.agents.dynamics.catalogue import make_rate_model
 from motorlearn.agents.dynamics.gated import Inputs
 from motorlearn.agents.dynamics.hardware import Hardware
-from motorlearn.agents.dynamics.motion import MotionModel, RateModel
+from motorlearn.agents.dynamics.motion import LONG_NOISY_STEP, LONG_STEP, MotionModel, RateModel
 from motorlearn.agents.dynamics.outliers import clipped, outlying, state_bounds, suspects
 from motorlearn.agents.dynamics.rigid_algebra import MAX_JOINTS
 from motorlearn.agents.dynamics.rigid_body import RigidBody
@@ -171,6 +171,7 @@ class MotionFitter:
             # A full fit hears every row again, or else the first to come would always prevail.
             odd = odd if tune else among(names, earlier.aside["outlier"])
             model.form = space.form
+        model.long_step = LONG_STEP if space.hardware.senses_speeds else LONG_NOISY_STEP
 
         for _ in range(2):
             smooth = ~(on_bound | _touching(stops, samples))

@@ -26,7 +26,7 @@ EFFORT = (
 )
 _GUIDANCE = 0.3  # of a given reward's jump
 _RESERVE = 0.4  # of the range of a step's cost, for the square of a control's excess over half
-_SMOOTHING = 0.1  # of that, for the square of the whole control, if sensors are noisy
+_SMOOTHING = 0.03  # of that, for the square of the whole control, if sensors are noisy
 _FARTHEST = 1e4  # spreads from the data, at which states are held for a given reward
 _CAUTION = 1e-3  # of the loss from a failure, for a step that strays one deviation
 _MOST_CAUTION = 0.1  # of the stake, so that the reward still sets the aim

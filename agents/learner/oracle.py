@@ -5,8 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from motorlearn.agents.dynamics.calibration import calibrate
-from motorlearn.agents.dynamics.samples import Samples
+from motorlearn.agents.dynamics.calibration import calibrate_known
 from motorlearn.agents.dynamics.space import StateSpace
 from motorlearn.agents.learner.belief import Belief, state_scale
 from motorlearn.agents.learner.estimator import Noise
@@ -48,9 +47,8 @@ class Oracle(PlanningAgent):
     def _believe(self, space: StateSpace, count: int | None = None) -> None:
         states, rows = np.zeros((1, space.width)), self.rows.take(slice(count))
         scale, mechanism = state_scale(space, states), KernelDynamics(self._physics)
-        errors = Samples.of(space, rows).errors(mechanism)
         dynamics = KernelDynamics(self._physics, drive=space.drive)
-        noise = Noise.of(space, errors, scale)
+        noise = Noise.of(space, rows, mechanism, scale)
         self._use_belief(
             Belief(space, dynamics, mechanism, scale, states, states, noise=noise), count
         )
@@ -69,7 +67,7 @@ class Oracle(PlanningAgent):
         if transition.terminated or transition.truncated:
             self._thin()
             earlier, disturbed = self.space, self.disturbed
-            self._believe(calibrate(earlier, self.rows).space)
+            self._believe(calibrate_known(earlier, self.rows, self.planning.belief.mechanism))
             newly_disturbed = not disturbed and self._notice_disturbances()
             if self.nominal and (newly_disturbed or not self.space.hardware.ideal):
                 known = [self.nominal.plan] * self.space.same(self.nominal.space)

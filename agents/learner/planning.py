@@ -30,6 +30,7 @@ from motorlearn.arrays import Array
 
 SOLVE_ITERATIONS = 60
 _POSTURES = 12
+_HELD = 15  # steps, over which the gains that hold a posture settle
 _MOST_GROWTH, _SHORTEST, _LONGEST = 20.0, 15, 100  # of errors along an open-loop plan; its steps
 
 
@@ -224,9 +225,12 @@ class Planning:
         )
 
     def resting(self, problem: Problem) -> Plan:
-        """The same, as a plan."""
-        guess = self.rest(problem)
-        return guess if isinstance(guess, Plan) else open_loop(problem, guess)
+        """The same as a plan, in little time however long that is."""
+        first = replace(problem.cost, last=problem.first_step + _HELD - 1)  # type: ignore[type-var]
+        guess, steps = self.rest(replace(problem, cost=first)), self.steps(problem)
+        if not isinstance(guess, Plan):
+            return open_loop(problem, np.tile(guess[0], (steps, 1)))
+        return Plan(guess.states[:2], guess.controls[:1], guess.gains[:1], np.nan).resized(steps)
 
     def resampled(self, problem: Problem, plan: Plan, rng: np.random.Generator) -> Plan:
         """An open-loop plan after two more generations."""

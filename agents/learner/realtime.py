@@ -21,12 +21,13 @@ from motorlearn.agents.learner.agent import Learner
 from motorlearn.agents.learner.controller import Controller, Situation, WarmStart
 from motorlearn.agents.learner.schedule import Work
 from motorlearn.agents.learner.worker import Job, Result
-from motorlearn.agents.planning.feedback import Replanning, TimeVaryingLQR
+from motorlearn.agents.planning.feedback import FeedbackLaw, Replanning, TimeVaryingLQR
+from motorlearn.agents.planning.window import WINDOW
 from motorlearn.agents.world import Env, World
 from motorlearn.arrays import Array
 from motorlearn.kernel import one_thread
 
-_AFFORDABLE = 0.2  # of the time between actions, for one iteration on the plan
+_AFFORDABLE = 0.35  # of the time between actions, for improving the plan
 _OWN = ("trials", "rng", "predict_rng", "starts", "time_limit", "wraps")  # of what a file holds
 
 
@@ -78,12 +79,18 @@ class RealtimeLearner(Learner):
         return action
 
     def _exploring(self) -> Controller:
-        """With no time to improve the plan, it follows the plan's gains."""
+        """It improves the plan as far as there is time to, or else follows the plan's gains."""
         controller = dataclasses.replace(super()._exploring(), hurry=True)
-        slow = self._replanning > _AFFORDABLE * (self.task.dt if self.task else self._period)
-        if isinstance(controller.feedback, Replanning) and (slow or self._fresh):
-            return dataclasses.replace(controller, feedback=TimeVaryingLQR(self.planner))
-        return controller
+        if not isinstance(controller.feedback, Replanning):
+            return controller
+        planning = controller.planning
+        seconds = _AFFORDABLE * (self.task.dt if self.task else self._period)
+        iterations = seconds / max(self._replanning, 1e-9)
+        feedback: FeedbackLaw = TimeVaryingLQR(planning.planner)
+        if iterations >= 1 and not self._fresh:
+            work = min(int(iterations * min(planning.horizon, WINDOW)), Replanning.WARM_WORK)
+            feedback = Replanning(planning.planner, work)
+        return dataclasses.replace(controller, feedback=feedback)
 
     def _work(self, work: Work) -> None:
         if work.review:  # If the worker falls behind, only the latest trial is reviewed.

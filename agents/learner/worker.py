@@ -1,6 +1,7 @@
 """The far side of real-time learning: a copy of the agent that fits and searches."""
 
 import dataclasses
+import os
 import time
 from typing import Any, NamedTuple
 
@@ -118,6 +119,8 @@ def start(name: str, world: World, settings: Any, seed: int, given: GivenReward 
     rehearse(name, world, settings)
     _worker = Worker(name, world, settings, seed, None)
     _worker.given = given
+    if hasattr(os, "nice"):  # On a busy machine, the control loop comes first.
+        os.nice(5)
 
 
 def think(job: Job) -> Result:

@@ -60,6 +60,10 @@ class Replanning(FeedbackLaw):
     # A cold start moves from the plan's state to the real one in stages: (share, iterations).
     HOMOTOPY = ((0.25, 4), (0.5, 4), (0.75, 4), (1.0, 20))
 
+    def __init__(self, planner: Planner, work: int = WARM_WORK) -> None:
+        super().__init__(planner)
+        self.work = work
+
     def act(self, problem: Problem, plan: Plan, warm: bool = True) -> tuple[Array, Plan]:
         gap = problem.start - plan.states[0]
         off = np.abs(gap / problem.scale).max()
@@ -69,7 +73,7 @@ class Replanning(FeedbackLaw):
         if not (rests or (on_course and plan.converged)):
             stages: tuple[tuple[float, int], ...] = self.HOMOTOPY
             if warm or on_course:
-                stages = ((1.0, min(max(self.WARM_WORK // len(plan.controls), 1), 3)),)
+                stages = ((1.0, min(max(self.work // len(plan.controls), 1), 3)),)
             for share, iterations in stages:
                 stage = replace(problem, start=problem.start - (1 - share) * gap)
                 new = solve_ahead(self.planner, stage, plan, iterations)
