@@ -42,7 +42,10 @@ AGENTS = {
     "lagrangian": Entry(
         "Plans on learned rigid-body dynamics", {"arm": _LEARNER, "general": _LEARNER}
     ),
-    "oracle": Entry("Plans on the true dynamics", {"arm": "learner.oracle:Oracle"}),
+    "oracle": Entry(
+        "Plans on the true dynamics",
+        {"arm": "learner.oracle:Oracle", "general": "running.oracle:RunningOracle"},
+    ),
     "feedforward": Entry(
         "Tracks with a learned inverse model and PD control",
         {"arm": "thesis.feedforward:FeedforwardAgent"},
@@ -50,6 +53,7 @@ AGENTS = {
     "automaton": Entry("Learning automaton", {"shot": "thesis.direct_search:AutomatonAgent"}),
     "srv": Entry("Stochastic real-valued unit", {"shot": "thesis.direct_search:SRVAgent"}),
     "annealing": Entry("Simulated annealing", {"shot": "thesis.direct_search:AnnealingAgent"}),
+    "raibert": Entry("Raibert's law, for running machines", {"general": "running.raibert:Raibert"}),
     "random": Entry("Acts at random", {"any": "random_agent:RandomAgent"}),
     "sac": Entry("Soft actor-critic", _BASELINE, baseline=True),
     "td3": Entry("Twin delayed DDPG", _BASELINE, baseline=True),

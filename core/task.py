@@ -121,4 +121,29 @@ class CycleTask:
     observation: tuple[str, ...]
 
 
+@dataclass(frozen=True)
+class RunningTask:
+    """Run on one leg at the desired speed v*, for a reward of exp(−((v − v*) / tolerance)²).
+
+    It is no ``Task``: only ``raibert`` and ``oracle`` read it, and learners are told nothing.
+
+    Attributes:
+        hops: Whether an action is the foot placement for a whole hop, and not torque and thrust.
+        horizon: Steps an episode.
+        tolerance: In m/s.
+        limits: The control at the top of each action's range.
+        observation: The name of each entry. The last is v*.
+        hidden: What else the motion depends on. Each is zero at the start.
+    """
+
+    kind: ClassVar[str] = "running"
+
+    hops: bool
+    horizon: int
+    tolerance: float
+    limits: tuple[float, ...]
+    observation: tuple[str, ...]
+    hidden: tuple[str, ...] = ()
+
+
 Task: TypeAlias = ArmTask | ShotTask | CycleTask

@@ -23,7 +23,7 @@ from motorlearn.envs.kernels.episodes import (
     EpisodeKernel,
 )
 from motorlearn.options import check_choice, check_names
-from motorlearn.task import Task
+from motorlearn.task import RunningTask, Task
 
 if TYPE_CHECKING:
     from motorlearn.envs.rendering.viewer import Viewer
@@ -47,7 +47,7 @@ class MotorEnv(gym.Env[Any, Any], ABC):
     drawn: ClassVar[tuple[str, ...]]  # The fields that pictures need, beyond the physical state
     note: ClassVar[str | None] = None  # The name in the info of the kernel's note, if it has one
 
-    task: Task
+    task: Task | RunningTask
     parameters: Records
     state_fields: tuple[str, ...]  # The fields that make up the physical state
     observation_space: spaces.Box

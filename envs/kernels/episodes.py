@@ -11,7 +11,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from motorlearn import arm_objectives
+from motorlearn import arm_objectives, servos
 from motorlearn.arrays import Array, Mask
 from motorlearn.envs.kernels.blocks import LANES, Record, Records, lane, record_type
 from motorlearn.envs.kernels.noise import next_key
@@ -35,7 +35,8 @@ NOT_FINITE = -1
 NO_LIMIT = -1
 NO_ACTIONS: Array = np.empty((0, 0))
 
-SOURCES = (Path(arm_objectives.__file__), *sorted(Path(__file__).parent.glob("*.py")))
+_SHARED = (Path(arm_objectives.__file__), Path(servos.__file__))
+SOURCES = (*_SHARED, *sorted(Path(__file__).parent.glob("*.py")))
 
 
 def state_type(*fields: str) -> np.dtype[np.void]:
@@ -47,9 +48,10 @@ def state_type(*fields: str) -> np.dtype[np.void]:
     return record_type(*common, *((name, "f8") for name in fields))
 
 
-def options_record(**values: float) -> Records:
+def options_record(**values: float | Array) -> Records:
     """Options in the form that kernels read."""
-    return np.array([tuple(values.values())], record_type(*((name, "f8") for name in values)))
+    fields = ((name, "f8", np.shape(value)) for name, value in values.items())
+    return np.array([tuple(values.values())], record_type(*fields))
 
 
 @inlined

@@ -6,11 +6,17 @@ from motorlearn.envs.kernels.blocks import Records, read_episode
 from motorlearn.envs.rendering.arm_scene import ArmScene
 from motorlearn.envs.rendering.ball_scenes import BounceScene, ShotScene
 from motorlearn.envs.rendering.canvas import Frame
+from motorlearn.envs.rendering.running_scene import RunningScene
 from motorlearn.envs.rendering.scene import Scene
 from motorlearn.envs.rendering.window import Window
 from motorlearn.envs.single import MotorEnv
 
-_SCENES: dict[str, type[Scene]] = {"arm": ArmScene, "shot": ShotScene, "cycle": BounceScene}
+_SCENES: dict[str, type[Scene]] = {
+    "arm": ArmScene,
+    "shot": ShotScene,
+    "cycle": BounceScene,
+    "running": RunningScene,
+}
 _KEPT = 256  # States, which is more than any trail shows
 
 

@@ -17,6 +17,7 @@ _TASKS = {
     "arm": ("motorlearn/TwoLinkCircle-v0", 150),
     "shot": ("motorlearn/Basketball-v0", 150),
     "cycle": ("motorlearn/RacquetBounce-v0", 2000),
+    "running": ("motorlearn/RunningMachineTorque-v0", 100),
     "general": ("Pendulum-v1", 200),
     "any": ("Pendulum-v1", 400),
 }
@@ -30,8 +31,8 @@ def run(quick: bool) -> Iterator[Row]:
         if entry.baseline and not find_spec("sb3_contrib"):
             yield Row(f"{name}: skipped, as the baselines extra is not installed", np.nan, "")
             continue
-        for kind in entry.classes:
-            env, steps = _TASKS[kind]
+        for kind, place in entry.classes.items():
+            env, steps = _TASKS["running" if place.startswith("running.") else kind]
             steps = _PPO_STEPS if name == "ppo" else steps
             yield from _agent(
                 name, env, _QUICK_STEPS.get(kind, 50) if quick else steps, 1 if quick else 2

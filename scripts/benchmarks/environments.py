@@ -14,6 +14,9 @@ import numpy as np
 from motorlearn.registration import ENVIRONMENTS
 from motorlearn.scripts.benchmarks.measure import Row, cpu_seconds, peak_mb
 
+# A running machine's step is 20 substeps, or a hop of about 1,000, so larger jobs take minutes.
+_HOPS, _MOST_RUNNERS = "RunningMachine-v0", 1024
+
 
 def run(quick: bool) -> Iterator[Row]:
     yield from _singles(300 if quick else 10_000)
@@ -21,7 +24,7 @@ def run(quick: bool) -> Iterator[Row]:
         yield from _vectors(size, 20 if quick else 102 if size > 1024 else 510)
     yield from _frames(10 if quick else 250)
     if not quick:
-        for name in ENVIRONMENTS:
+        for name in (name for name in ENVIRONMENTS if _peer_of(name) != "Hopper-v5"):
             one, two = _threaded_rates(f"motorlearn/{name}")
             yield _rate(f"{name} × 65,536, two threads, wall clock", two, "one thread", one)
 
@@ -38,6 +41,8 @@ def _rate(
 
 
 def _peer_of(name: str) -> str:
+    if name.startswith("RunningMachine"):
+        return "Hopper-v5"
     if name in ("Basketball-v0", "RacquetBounce-v0"):
         return "CartPole-v1"
     return "Pendulum-v1" if name == "OneLinkArm-v0" else "Acrobot-v1"
@@ -88,12 +93,17 @@ def _vectors(size: int, steps: int) -> Iterator[Row]:
         if peer == "CartPole-v1":
             job, transitions = _vector_job(gym.make_vec(peer, size), steps)
             peers[peer] = (f"Gymnasium vector {peer}", transitions / cpu_seconds(job, 6))
+        elif peer == "Hopper-v5":
+            peers[peer] = (f"one {peer}, which has no native vector", _single(peer, steps)[0])
         elif find_spec("gymnax"):
             peers[peer] = (f"gymnax {peer}", _gymnax_rate(peer, size, steps))
         else:
             peers[peer] = ("skipped: gymnax is not installed", None)
     for name in ENVIRONMENTS:
-        job, transitions = _vector_job(gym.make_vec(f"motorlearn/{name}", size, threads=1), steps)
+        if size > _MOST_RUNNERS and _peer_of(name) == "Hopper-v5":
+            continue
+        env = gym.make_vec(f"motorlearn/{name}", size, threads=1)
+        job, transitions = _vector_job(env, min(steps, 20) if name == _HOPS else steps)
         rate = transitions / cpu_seconds(job, 6)
         yield _rate(f"{name} × {size:,}", rate, *peers[_peer_of(name)], peak_mb(job))
 

@@ -221,7 +221,7 @@ def test_a_wrong_file_gets_one_line(text, message):
 def test_the_published_comparison_is_a_valid_plan():
     plan = make_plan(read_config(Path(store.__file__).with_name("published.toml")))
     budgets = {(job.env, job.agent): job.entrant.steps for job in plan.jobs if job.seed == 2}
-    for env in motorlearn.registration.ENVIRONMENTS:
+    for env in (name for name in motorlearn.registration.ENVIRONMENTS if "Running" not in name):
         assert (budgets[env, "sac"], budgets[env, "ppo"]) == (50_000, 500_000)
 
 

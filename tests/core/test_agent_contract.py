@@ -24,7 +24,8 @@ def pairing(request):
     name, kind = request.param
     if AGENTS[name].baseline:
         pytest.importorskip("sb3_contrib")
-    return name, ENVS[kind]
+    runs = AGENTS[name].classes[kind].startswith("running.")
+    return name, "motorlearn/RunningMachineTorque-v0" if runs else ENVS[kind]
 
 
 class Counting(gym.Wrapper):

@@ -131,6 +131,10 @@ def test_bad_calls_name_their_cause_and_change_nothing(name):
         ("Basketball", {"feedback": "binry"}, "Did you mean 'binary'"),
         ("RacquetBounce", {"restitution": 1.1}, "restitution"),
         ("RacquetBounce", {"observe_ball": "no"}, "observe_ball"),
+        ("RunningMachine", {"speeds": "randon"}, "Did you mean 'random'"),
+        ("RunningMachine", {"speeds": [1] * 41}, "speeds must hold 1 to 40"),
+        ("RunningMachine", {"speeds": [1, np.nan]}, "speeds must be 2 finite"),
+        ("RunningMachineTorque", {"body_mass": 0.5}, "body_mass"),
     ],
 )
 @pytest.mark.parametrize("maker", [gym.make, gym.make_vec])

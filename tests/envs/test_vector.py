@@ -19,6 +19,8 @@ OPTIONS = {
     "SwingUpBalance": NOISY,
     "Basketball": {"distance": (3, 7), "feedback": "distance"},
     "RacquetBounce": {},
+    "RunningMachine": {"speeds": "random"},
+    "RunningMachineTorque": {"speeds": "random"},
 }
 
 

@@ -1,0 +1,1 @@
+"""The agents that serve only the running machines."""
