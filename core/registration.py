@@ -28,7 +28,7 @@ ENVIRONMENTS = {
     "Basketball-v0": Environment("Choose a noisy shot's speed and angle", 1, 0.55, 0.601),
     "RacquetBounce-v0": Environment("Keep a ball bouncing on a racquet", 400, 13.7, 14.8, True),
     "RunningMachine-v0": Environment("Place a hopper's foot to follow speeds", 40, 38, 40.0, True),
-    "RunningMachineTorque-v0": Environment("Drive a hopper's hip and leg", 500, 370, 371.5, True),
+    "RunningMachineTorque-v0": Environment("Drive a hopper's hip and leg", 500, 370, 482.6, True),
 }
 
 # The arm that a model fitted to logs makes. It needs `model=`.

@@ -61,6 +61,7 @@ class MotorEnv(gym.Env[Any, Any], ABC):
         self.options = self.defaults | options
         self.metadata = dict(self.metadata)
         self._configure(self.options)
+        self._kernel = self.chosen_kernel()
         self._states = make_blocks(self.state_type, 1)
         self._numbers, self._flags = (
             np.zeros((len(NUMBERS), 1)),
@@ -79,8 +80,15 @@ class MotorEnv(gym.Env[Any, Any], ABC):
         """Check a given physical state, and return the fields that start an episode there."""
 
     def chosen_kernel(self) -> EpisodeKernel:
-        """The kernel that serves these options. No instance holds it, so that copies are small."""
+        """The kernel that serves these options."""
         return type(self).kernel
+
+    def __getstate__(self) -> Data:
+        return vars(self) | {"_kernel": None}  # An unpickled kernel would compile afresh.
+
+    def __setstate__(self, state: Data) -> None:
+        vars(self).update(state)
+        self._kernel = self.chosen_kernel()
 
     def _set_spaces(self, actions: int, low: Any, high: Any) -> None:
         self.action_space = spaces.Box(-1.0, 1.0, (actions,), np.float32)
@@ -157,7 +165,7 @@ class MotorEnv(gym.Env[Any, Any], ABC):
 
     def _run(self, actions: Array) -> tuple[int, Array]:
         seen = np.empty(self._observations_shape)
-        ended = self.chosen_kernel()(
+        ended = self._kernel(
             self.parameters, self._states, actions, seen, self._numbers, self._flags, NO_LIMIT, 0, 1
         )
         return ended, seen[0]

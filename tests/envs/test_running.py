@@ -7,6 +7,7 @@ import pytest
 
 import motorlearn
 from motorlearn.envs.kernels.hopper import Machine, _rates
+from motorlearn.registration import ENVIRONMENTS
 from motorlearn.scripts.playback.episode import record
 from motorlearn.scripts.reproduce.atkeson_running import practise
 
@@ -56,6 +57,13 @@ def test_other_machines_obey_dalemberts_principle():
 def test_raiberts_law_earns_its_known_returns(name, gains, known, success):
     result = motorlearn.evaluate(motorlearn.make_agent("raibert", name, **gains), name, 1)
     assert (result.mean_return, result.success_rate) == (known, success)
+
+
+def test_the_best_known_plan_earns_its_return():
+    env, actions = gym.make(TORQUE), Path(__file__).with_name("running_plan.json").read_text()
+    env.reset()
+    total = sum(env.step(action)[1] for action in np.float32(json.loads(actions)))
+    assert total == pytest.approx(ENVIRONMENTS["RunningMachineTorque-v0"].best_return, abs=0.05)
 
 
 def test_a_step_pays_for_the_speed_shown_before_it_and_the_last_speed_holds():
