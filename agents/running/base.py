@@ -22,8 +22,8 @@ class RunningAgent(StepwiseAgent):
         task = None if env is None else _description(env)
         if task is None or world.reward is not None:
             raise ValueError(
-                f"The {name} agent needs {self.needs} (env=), with no given reward and no wrapper "
-                "that changes its observations, actions or rewards."
+                f"The {name} agent needs {self.needs} as its env, and this is none (a wrapper "
+                "that changes it, or a given reward, voids a description)."
             )
         self.task = task
         self._memory: Any = None
