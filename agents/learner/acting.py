@@ -7,7 +7,8 @@ import numpy as np
 
 from motorlearn.agents.dynamics.space import StateSpace
 from motorlearn.agents.learner.controller import Controller, Situation, WarmStart
-from motorlearn.agents.learner.safety import SafetyFilter, gentle
+from motorlearn.agents.learner.safety import SafetyFilter
+from motorlearn.agents.learner.trust import gentle
 from motorlearn.agents.learner.spaces import ActionScale
 from motorlearn.arrays import Array
 
@@ -17,7 +18,7 @@ class Actor:
     """Acts with this much ``noise``, as a share of the limits, if it has ``rng``.
 
     Attributes:
-        trust: What the model has earned: see ``safety``.
+        trust: What the model has earned: see ``trust``.
     """
 
     actions: ActionScale
@@ -71,8 +72,9 @@ class Actor:
         control = self._noisy(space, control.clip(allowed.lower, allowed.upper))
         control = control.clip(whole.lower, whole.upper)
         if planning.guarded:
-            guard = SafetyFilter(planning.guarded, self.actions.choices)
-            control = guard.control(whole, allowed, control, memory.plan, self.trust)
+            guard = SafetyFilter(planning, whole, allowed, self.trust)
+            safe = guard.safe_plan(control, memory.plan, memory.backup)
+            control, memory = safe.controls[0], memory._replace(backup=safe.after(1))
         return self._action(space, control, state), memory
 
     def _noisy(self, space: StateSpace, control: Array) -> Array:

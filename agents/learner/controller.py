@@ -70,6 +70,7 @@ class WarmStart(NamedTuple):
         stale: Whether the plan was found on a model fitted to a small part of the present data,
             or a controller in a hurry has put off a search.
         estimate: Of the state before the last step, if estimates depend on earlier ones.
+        backup: The safety filter's way on from the next step.
     """
 
     plan: Plan
@@ -83,6 +84,7 @@ class WarmStart(NamedTuple):
     searches: int = 0
     stale: bool = False
     estimate: Estimate | None = None
+    backup: Plan | None = None
 
     @property
     def planned_angles(self) -> Array:

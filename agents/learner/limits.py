@@ -13,6 +13,7 @@ from motorlearn.objective import Steps
 
 # Plans keep this share of a limit's room clear. Speeds are the harder to predict.
 SPEED_MARGIN, POSITION_MARGIN = 0.12, 0.03
+_CORRECTED = 5  # steps
 _NUDGE = 1e-6
 _SIDES = np.array([[-1.0], [1.0]])
 
@@ -125,6 +126,16 @@ class Envelope:
             return states[:, self.which]
         seen = self.space.observations(states, context, step + 1)
         return np.hstack([states[:, : self.space.moving], seen])[:, self.which]
+
+    def effect(self, states: Array, errors: Array, context: Array) -> float:
+        """The most that these errors of one step move a reading, as a share of its room."""
+        space, moved = self.space, states.copy()
+        moved[:, : space.moving] += errors
+        # An error in a speed goes on moving its position until it is corrected.
+        moved[:, space.positions] += _CORRECTED * space.dt * errors[:, space.speeds]
+        steps = np.zeros(len(states), dtype=np.int64)
+        changes = self.readings(moved, context, steps) - self.readings(states, context, steps)
+        return float(np.abs(changes / self.room).max())
 
     def excess(self, steps: Steps) -> Array:
         """How far each reading ends up outside its bounds, as a share of its room."""

@@ -30,7 +30,7 @@ _SMOOTHING = 0.03  # of that, for the square of the whole control, if sensors ar
 _FARTHEST = 1e4  # spreads from the data, at which states are held for a given reward
 _CAUTION = 1e-3  # of the loss from a failure, for a step that strays one deviation
 _MOST_CAUTION = 0.1  # of the stake, so that the reward still sets the aim
-_AT_LIMIT = 20.0  # times the stake, for a step that uses up the whole margin of a limit
+_AT_LIMIT = 50.0  # times the stake, for a step that uses up the whole margin of a limit
 _MARGIN = 2.0  # in log odds from the threshold, beyond which rewards outweigh any failure
 
 

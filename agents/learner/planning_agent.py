@@ -39,7 +39,7 @@ class PlanningAgent(StepwiseAgent):
         task, described: The task's description and the space that it gives, if there is one.
         given: The reward function, if it has one.
         limits: The user's, on each entry of the flat observation, (2, entries), if there are any.
-        trust: What its model has earned, from near 0 to 1: see ``safety``.
+        trust: What its model has earned, from near 0 to 1: see ``trust``.
         experience: The transitions that it has kept. ``rows`` reads them.
         starts: The first observations of the latest trials.
         belief: What it plans on, or None while it knows nothing.
