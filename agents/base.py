@@ -144,7 +144,7 @@ class Agent(ABC):
         """Return once it has learned from every step so far, which only ``realtime`` puts off."""
 
     def abandon_episode(self) -> None:
-        """Make the next ``learn`` or ``act`` start an episode, as after moving the robot by hand."""
+        """Make the next ``learn`` or ``act`` start an episode, as after moving a robot by hand."""
         self._left_as = None
 
     def _check_means(self, before: Data, after: Data) -> None:

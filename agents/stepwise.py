@@ -89,7 +89,7 @@ class StepwiseAgent(Agent):
             if self._observation is None:
                 # Training starts are seeded apart from evaluation's small seeds.
                 seed = None if self._seeded else int(self.rng.integers(2**31, 2**32))
-                self._start(self._flatten(env.reset(seed=seed)[0]))
+                self._begin(self._flatten(env.reset(seed=seed)[0]))
                 self._seeded = True
             self._take(*env.step(self._decide()))
             yield
@@ -98,7 +98,7 @@ class StepwiseAgent(Agent):
         seen, self._left_as = self._flatten(observation), None
         if self._action_taken is not None:
             raise ValueError(
-                "The last action has no outcome yet: call observe, or abandon_episode to start anew."
+                "The last action has no outcome yet: call observe, or else abandon_episode."
             )
         if self._observation is not None and not np.array_equal(seen, self._observation):
             raise ValueError(
@@ -107,7 +107,7 @@ class StepwiseAgent(Agent):
             )
         with one_thread():
             if self._observation is None:
-                self._start(seen)
+                self._begin(seen)
             return self._decide()
 
     def observe(
@@ -136,7 +136,7 @@ class StepwiseAgent(Agent):
         """Whether it can work out a reward that it is not told."""
         return False
 
-    def _start(self, observation: Array) -> None:
+    def _begin(self, observation: Array) -> None:
         self.trials += 1
         self._begin_trial(observation)
         self._observation = observation

@@ -1,6 +1,7 @@
 """Options that several commands share."""
 
 import ast
+import re
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
@@ -21,7 +22,9 @@ def assignments(_: click.Context, option: click.Parameter, texts: Sequence[str])
         if not name or not equals:
             raise click.BadParameter(f"write NAME=VALUE, not {text!r}.", param=option)
         try:
-            values[name] = ast.literal_eval(value)
+            values[name] = ast.literal_eval(
+                re.sub(r"(?i)(?<=[\[(,\s+-])inf(inity)?\b", "1e999", value)
+            )
         except (ValueError, SyntaxError):
             values[name] = _WORDS.get(value.lower(), value)
     return values

@@ -42,7 +42,7 @@ class Actuator(NamedTuple):
         once = elapsed + lag * np.expm1(-elapsed / lag)
         twice = elapsed**2 / 2 - lag * once
         responses = np.array([np.diff(once), 2 * (np.diff(twice) - once[:-1])])
-        return np.diff(responses, prepend=0, append=1)
+        return np.asarray(np.diff(responses, prepend=0, append=1))
 
     def delivered(self, commands: Array, dt: float, initial: Array | float = 0.0) -> Array:
         """The mean torque in each step, (steps, motors), after long holding ``initial``."""

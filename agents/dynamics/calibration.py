@@ -57,7 +57,7 @@ def calibrate(space: StateSpace, rows: Rows, earlier: Hardware | None = None) ->
             ):
                 found = rival
     if math.isnan(found.unexplained):
-        if not _all_joints(space):
+        if "none" in (sensor, earlier.speed_sensor) or not _all_joints(space):
             earlier = earlier._replace(speed_sensor=sensor)
         return found._replace(space=replace(space, hardware=earlier))
     actuator = found.space.hardware.actuator
@@ -223,7 +223,8 @@ def _lively(samples: Samples, rows: Rows, length: int) -> Indices:
     commands = samples.commands[:, 0] / spread(samples.commands[:, 0])
     variety = np.abs(np.diff(commands[runs], n=2, axis=1)).sum(axis=(1, 2))
     lively = variety >= 0.2 * np.quantile(variety, 0.9) if len(runs) else variety > 0
-    return runs[lively][np.argsort(variety[lively])[-(_LIVELY // length) :]]
+    chosen: Indices = runs[lively][np.argsort(variety[lively])[-(_LIVELY // length) :]]
+    return chosen
 
 
 def _orthonormal(columns: Array) -> Array:

@@ -35,4 +35,4 @@ class Hardware(NamedTuple):
 
     @classmethod
     def from_data(cls, data: Data) -> Self:
-        return cls(**data | {"actuator": Actuator(*data["actuator"])})
+        return cls(**data)._replace(actuator=Actuator(*data["actuator"]))

@@ -29,7 +29,7 @@ class Samples(NamedTuple):
     commands: Array
 
     @classmethod
-    def of(cls, space: StateSpace, rows: Rows, history: bool = False) -> Self:
+    def of(cls, space: StateSpace, rows: Rows, history: bool = False) -> "Samples":
         """With ``history``, the commands reach far enough back to try out other actuators."""
         hardware, plain = space.hardware, cls.plain(space, rows)
         if not rows.size or (hardware.ideal and not history):
@@ -55,8 +55,8 @@ class Samples(NamedTuple):
     def size(self) -> int:
         return len(self.rows)
 
-    def take(self, which: Any) -> Self:
-        return self._make(column[which] for column in self)
+    def take(self, which: Any) -> "Samples":
+        return Samples._make(column[which] for column in self)
 
     def errors(self, dynamics: Dynamics) -> Array:
         """Those of one step of these dynamics, from each sample."""
@@ -77,7 +77,7 @@ def command_weights(space: StateSpace, actuator: Actuator) -> Array:
 
 def binomial(passes: int) -> Array:
     """The taps of a (¼, ½, ¼) filter that is applied this many times."""
-    return np.polynomial.polynomial.polypow([0.25, 0.5, 0.25], passes)
+    return np.asarray(np.polynomial.polynomial.polypow([0.25, 0.5, 0.25], passes), float)
 
 
 def filtered(values: Array, taps: Array) -> Array:

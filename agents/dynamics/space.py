@@ -334,7 +334,9 @@ class StateSpace:
         kinematics = tuple(Terms(**function) for function in data["kinematics"])
         clock = data["clock"] and Clock(**data["clock"])
         hardware = Hardware.from_data(data["hardware"])
-        return cls(**data | {"kinematics": kinematics, "clock": clock, "hardware": hardware})
+        return dataclasses.replace(
+            cls(**data), kinematics=kinematics, clock=clock, hardware=hardware
+        )
 
     @cached_property
     def _unmixing(self) -> Array:

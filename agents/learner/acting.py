@@ -8,8 +8,8 @@ import numpy as np
 from motorlearn.agents.dynamics.space import StateSpace
 from motorlearn.agents.learner.controller import Controller, Situation, WarmStart
 from motorlearn.agents.learner.safety import SafetyFilter
-from motorlearn.agents.learner.trust import gentle
 from motorlearn.agents.learner.spaces import ActionScale
+from motorlearn.agents.learner.trust import gentle
 from motorlearn.arrays import Array
 
 

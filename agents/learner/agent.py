@@ -24,9 +24,9 @@ from motorlearn.agents.learner.exploration import Probe, risk, seeking_novelty, 
 from motorlearn.agents.learner.motion_fit import MotionFitter
 from motorlearn.agents.learner.planning_agent import PlanningAgent
 from motorlearn.agents.learner.promises import Promise, predicted_rewards
-from motorlearn.agents.learner.trust import LEAST_TRUST, boldness, capped_trust, earned_trust
 from motorlearn.agents.learner.schedule import GROWTH, Schedule, Work
 from motorlearn.agents.learner.settings import LearnerSettings
+from motorlearn.agents.learner.trust import LEAST_TRUST, boldness, capped_trust, earned_trust
 from motorlearn.agents.planning.lqr import lqr_gains
 from motorlearn.agents.planning.problem import Plan, Problem
 from motorlearn.agents.stepwise import Transition

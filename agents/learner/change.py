@@ -1,5 +1,7 @@
 """Noticing that the machine has changed, as it does with a new payload."""
 
+from dataclasses import replace
+
 import numpy as np
 from scipy.spatial.distance import cdist
 
@@ -12,7 +14,8 @@ from motorlearn.agents.planning.dynamics import encode
 from motorlearn.arrays import Array, Mask
 
 _KNOWN = 30  # steps that a model must rest on, before others can contradict it
-_WITNESSES = 8  # steps that must then agree on a verdict
+_WITNESSES = 10  # steps that must then agree on a verdict
+_SUSPECT = 20  # steps
 _AVERAGED = 5  # steps, which cancels a sensor's noise but not a change of the physics
 _MATTERS = 0.05  # of a typical step's change
 _FAMILIAR = 0.25  # of the entries' spreads, from the nearest fitted state
@@ -31,6 +34,17 @@ def last_change(
     fresh |= np.logical_and.accumulate((fresh | odd)[::-1])[::-1]
     fitted = samples.take(current & ~fresh & ~odd)
     if (first := _first_changed(belief, fitted, samples.take(fresh))) is not None:
+        # A push may have bent the model, so one that has not seen the steps just before decides.
+        cut = min(first, rows.size - unfitted) - _SUSPECT
+        older, latest = (
+            fitted.take(fitted.rows < cut),
+            samples.take(current & (samples.rows >= cut)),
+        )
+        if older.size >= _KNOWN:
+            motion = fitter.fit(rows, belief.space, belief.hypothesis, belief.motion, True, older)
+            unbent = replace(belief, motion=motion, mechanism=motion.mechanism())
+            first = _first_changed(unbent, older, latest)
+    if first is not None:
         # Averaging blurs the moment, and most changes are made between episodes.
         near = np.arange(max(first - _AVERAGED, 0), min(first + _AVERAGED + 1, rows.size))
         first = min(near[rows.step[near] == 0], default=first)
@@ -39,7 +53,7 @@ def last_change(
 
 
 def _first_changed(belief: Belief, fitted: Samples, latest: Samples) -> int | None:
-    """The row from which the ``latest`` samples contradict a model where it was sure, if they do."""
+    """The row from which the ``latest`` samples contradict a model where it was sure, if any."""
     latest = latest.take(slice(-_MOST, None))
     if fitted.size < _KNOWN or latest.size < _WITNESSES:
         return None
@@ -75,7 +89,9 @@ def _verdicts(belief: Belief, fitted: Samples, others: Samples, lenient: bool) -
         largest: Array = np.abs(averages).max(axis=1, initial=0)
         return largest
 
-    errors = sizes(others.errors(belief.mechanism))
+    each = others.errors(belief.mechanism)
+    # An average would spread one large error over its neighbours.
+    errors = np.minimum(sizes(each), 3 * np.abs(each[:, rated] / units).max(axis=1, initial=0))
     usual = np.quantile(sizes(fitted.errors(belief.mechanism)), 0.9)
     unsure = sizes(motion.model.uncertainty(others.states, others.controls))
     gains = np.append(np.ones(space.angles), 1 / belief.scale[: space.moving])

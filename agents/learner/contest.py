@@ -46,7 +46,7 @@ def choose(fitter: MotionFitter, rows: Rows, hypothesis: Hypothesis) -> Hypothes
 
 @dataclass(frozen=True)
 class _Contest:
-    """Rivals are fitted to the rows ``seen``, and scored on the entries ``moved`` of the ``unseen``."""
+    """Rivals are fitted to the rows ``seen``, and scored on the ``unseen`` rows' moved entries."""
 
     fitter: MotionFitter
     rows: Rows
@@ -65,6 +65,8 @@ class _Contest:
             angles = {*best.angles} ^ {*entries} if len(entries) == 1 else {*entries}
             rival = best._replace(angles=tuple(sorted(angles)))
             plainer = len(angles) < len(best.angles)
+            if rigid and least < _GOOD and not plainer:  # A long lever could mimic any slider.
+                continue
             share = 0.7 if rigid else 1.1 if plainer else 0.5
             needed = max(share * least, plainer * _GOOD / 10)
             if rival != best and (found := self.error(rival)) < needed:
@@ -78,14 +80,16 @@ class _Contest:
         varied = len(space.goals) and len(np.unique(goals, axis=0)) > 2
         in_question = {
             "nonlinear": fitter.name == "hyperbf" and fitter.regressor is None,
+            "unseen_speeds": inferred and (best.unseen_speeds or not space.joints),
             "second_order": inferred
+            and not best.unseen_speeds
             and fitter.name != "lagrangian"
             and (space.joints or not best.second_order),
             "goal_matters": inferred and (varied or space.clock or best.goal_matters),
         }
         for name in filter(in_question.get, in_question):
             plain = getattr(best, name) == getattr(Hypothesis(), name)
-            if least > (_POOR if name == "second_order" else _GOOD) or not plain:
+            if least > (_POOR if name in ("second_order", "unseen_speeds") else _GOOD) or not plain:
                 changed: Data = {name: not getattr(best, name)}
                 rival = best._replace(**changed)
                 if (found := self.error(rival)) < (0.5 if plain else 1.2) * least:
@@ -113,6 +117,8 @@ class _Contest:
         errors = (shown(unseen.after + unseen.errors(motion.mechanism())) - truth)[
             :, self.moved
         ] / self.units
+        if space.hardware.speed_sensor == "none":  # A sample ends halfway to the next reading.
+            errors *= 2
         sizes = np.nan_to_num(np.sqrt(np.mean(errors**2, axis=1)), nan=1e3)
         return float(np.exp(np.mean(np.log(sizes.clip(1e-7, 1e3)))))
 

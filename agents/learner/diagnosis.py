@@ -7,11 +7,13 @@ import numpy as np
 
 from motorlearn.agents.dynamics.reward import endings, fit_reward, reward_variables
 from motorlearn.agents.dynamics.rows import Rows, spread
+from motorlearn.agents.dynamics.samples import Samples
 from motorlearn.agents.dynamics.space import StateSpace
 from motorlearn.agents.learner.belief import Belief
-from motorlearn.agents.learner.motion_fit import among
+from motorlearn.agents.learner.findings import notes, sensor_noise, structure
+from motorlearn.agents.learner.motion_fit import Motion, among
 from motorlearn.agents.learner.promises import Promise
-from motorlearn.arrays import Array
+from motorlearn.arrays import Array, Mask
 from motorlearn.files import PathLike, atomic_path
 
 if TYPE_CHECKING:
@@ -38,6 +40,9 @@ class Diagnosis:
         set_aside: How many of the ``kept`` steps the motion was not fitted to, by the reason.
         promises: What each trial's first plan promised, and what the trial earned.
         cause: The likeliest cause of failure.
+        delay, lag: The motors', in seconds if the speeds show the time step, or else in steps.
+        speed_sensor: "exact", "differenced" or "none".
+        sensor_noise: The standard deviation of each entry that is filtered, in its own units.
     """
 
     structure: list[str]
@@ -50,6 +55,10 @@ class Diagnosis:
     set_aside: dict[str, int]
     promises: list[Promise]
     cause: str
+    delay: float
+    lag: float
+    speed_sensor: str
+    sensor_noise: dict[int, float]
 
     @property
     def one_step_error(self) -> float:
@@ -137,23 +146,13 @@ def diagnose(agent: "Learner") -> Diagnosis:
             "first."
         )
     space, aside = belief.space, belief.motion.aside
-    names = np.column_stack([rows.episode, rows.step])
-    sound, older = ~among(names, aside["glitch"]), np.arange(rows.size) < 0.75 * rows.size
+    sound = ~among(rows.names, aside["glitch"])
+    # After a change of the machine, the quarter is of the steps since.
+    older = np.cumsum(current := agent.fitter.current(rows)) <= 0.75 * current.sum()
     motion = agent.fitter.fit(rows.take(sound & older), space, belief.hypothesis, None, tune=True)
-    smooth = rows.take(~older & ~among(names, np.concatenate([*aside.values()])))
-    errors = []
-    for ahead in range(1, AHEAD + 1):
-        if not len(runs := smooth.windows(ahead)[:: 1 + smooth.size // 200]):
-            break
-        states, controls, after = space.transitions(smooth)
-        changes = (after - states)[runs].sum(axis=1)[:, : space.moving]
-        with np.errstate(all="ignore"):
-            ends = motion.dynamics().simulate(states[runs[:, 0]], controls[runs])[:, -1]
-            missed = np.abs((ends - states[runs[:, 0]])[:, : space.moving] - changes)
-        # Against the motion of all its steps, as it may since have learned to keep still.
-        usual = np.maximum(np.median(np.abs(changes), axis=0), 0.1 * _usual_change(space, rows))
-        errors.append(np.median(np.nan_to_num(missed, nan=1e9, posinf=1e9), axis=0) / usual)
-    table = np.reshape(errors or [np.nan] * space.moving, (-1, space.moving))
+    table = _errors_ahead(
+        motion, rows, ~older & ~among(rows.names, np.concatenate([*aside.values()]))
+    )
 
     paid, rewards = sound & np.isfinite(rows.rewards), np.empty((2, 0))
     if not (agent.task or agent.given) and (paid & older).any() and (paid & ~older).any():
@@ -161,14 +160,13 @@ def diagnose(agent: "Learner") -> Diagnosis:
         predicted = model.predict(reward_variables(space, unseen), *endings(space, unseen))
         rewards = np.array([unseen.rewards, predicted])
     counts = {reason: len(each) for reason, each in aside.items()}
+    rough = (sum(counts.values()) - np.sum(~current)) / max(current.sum(), 1)
     entries = space.entries[: space.moving].tolist()
     size = float(spread(rows.rewards[paid, None])[0]) if paid.any() else 1.0
-    cause = _cause(
-        agent, belief, table, _reward_error(rewards, size), sum(counts.values()) / rows.size
-    )
+    cause = _cause(agent, belief, table, _reward_error(rewards, size), rough)
     return Diagnosis(
-        _structure(space),
-        _notes(belief),
+        structure(space),
+        notes(belief, agent.trust, agent.fitter.since),
         entries,
         table,
         rewards,
@@ -177,7 +175,33 @@ def diagnose(agent: "Learner") -> Diagnosis:
         counts,
         agent.promises,
         cause,
+        *space.hardware.actuator,
+        space.hardware.speed_sensor,
+        sensor_noise(belief),
     )
+
+
+def _errors_ahead(motion: Motion, rows: Rows, tried: Mask) -> Array:
+    """``Diagnosis.errors``, on these of the rows."""
+    space, errors = motion.space, []
+    samples = Samples.of(space, rows)
+    samples = samples.take(tried[samples.rows])
+    # Against the motion of all its steps, as it may since have learned to keep still.
+    least = 0.1 * _usual_change(space, rows)
+    for ahead in range(1, AHEAD + 1):
+        if not len(runs := rows.take(samples.rows).windows(ahead)[:: 1 + samples.size // 200]):
+            break
+        starts, changes = (
+            samples.states[runs[:, 0]],
+            (samples.after - samples.states)[runs].sum(axis=1),
+        )
+        with np.errstate(all="ignore"):
+            ends = motion.mechanism().simulate(starts, samples.controls[runs])[:, -1]
+            missed = np.nan_to_num(np.abs(ends - starts - changes), nan=1e9, posinf=1e9)
+        errors.append(
+            np.median(missed, axis=0) / np.maximum(np.median(np.abs(changes), axis=0), least)
+        )
+    return np.reshape(errors or [np.nan] * space.moving, (-1, space.moving))
 
 
 def _usual_change(space: StateSpace, rows: Rows) -> Array:
@@ -189,65 +213,6 @@ def _reward_error(rewards: Array, size: float) -> float:
     if not rewards.size:
         return np.nan
     return float(np.sqrt(np.mean((rewards[0] - rewards[1]) ** 2)) / size)
-
-
-def _structure(space: StateSpace) -> list[str]:
-    texts, entries = ["unused"] * space.size, space.entries.tolist()
-    for k, entry in enumerate(entries):
-        if k < space.angles:
-            texts[entry] = "angle that wraps" if space.wraps[k] else "angle"
-        elif k < space.positions.stop:
-            texts[entry] = "position, sliding as far as it has seen"
-        elif k < space.speeds.stop:
-            texts[entry] = f"speed of entry {entries[k - space.joints]}"
-        else:
-            texts[entry] = (
-                "state with no speed" if k < space.moving else f"previous action {k - space.moving}"
-            )
-    for cosine, sine in space.pairs.tolist():
-        texts[cosine], texts[sine] = (
-            f"angle, as a cosine and sine with entry {sine}",
-            f"the same angle as entry {cosine}",
-        )
-    for parent, child in zip(
-        *np.nonzero(space.mixing - np.diag(space.mixing.diagonal())), strict=True
-    ):
-        texts[entries[child]] += f", whose joint turns from entry {entries[parent]}"
-    for group, text in (
-        (space.goals, "goal, or other constant of an episode"),
-        (space.derived, "derived from the state"),
-    ):
-        for entry in group.tolist():
-            texts[entry] = text
-    if space.clock:
-        texts[space.clock.entry] = "clock"
-    return texts
-
-
-def _notes(belief: Belief) -> list[str]:
-    space, reward, notes = belief.space, belief.reward, []
-    if space.joints:
-        method = (
-            f"{space.euler} {'semi-implicit ' * space.implicit}Euler substeps"
-            if space.euler
-            else "RK4"
-        )
-        notes.append(f"A step lasts {space.dt:.4g}, integrated by {method}.")
-    if space.deadline:
-        notes.append(f"There is a deadline after {space.deadline} steps.")
-    for side, k in zip(*np.nonzero(np.isfinite(belief.stops)), strict=True):
-        place = belief.stops[side, k] / space.mixing[k, k] + space.offset[k]
-        notes.append(f"Entry {space.entries[k]} meets an end stop at {place:.3g}.")
-    if belief.hypothesis.goal_matters:
-        notes.append("The goals or the clock affect the motion.")
-    if belief.termination:
-        notes.append("Episodes can terminate early.")
-    if reward and reward.region:
-        notes.append(f"The reward is sparse: {reward.jump:.3g} more in one region.")
-    elif reward and len(reward.smooth.terms.directions):
-        kind = "an exact formula" if reward.smooth.exact else "approximated"
-        notes.append(f"The reward{'’s logarithm' * reward.smooth.logarithmic} is {kind}.")
-    return notes
 
 
 def _cause(
@@ -266,6 +231,11 @@ def _cause(
             "No state has yet paid more than another, so it is still exploring: let it run "
             "longer, or give the reward."
         )
+    if agent.trust < 0.5:
+        return (
+            "Its model has yet to earn its trust, so it holds back: let it run longer, "
+            "or widen the limits if noise or pushes are large beside them."
+        )
     if aside > 0.3:
         return (
             f"{aside:.0%} of its steps hit stops or are outliers, so the task may rest on "
@@ -280,8 +250,8 @@ def _cause(
                 "it run longer."
             )
         return (
-            f"It cannot predict entry {worst[0]} one step ahead, so the observation may be noisy, "
-            "delayed or missing part of the state, or the data too few."
+            f"It cannot predict entry {worst[0]} one step ahead, so the observation may be very noisy "
+            "or missing part of the state, or the data too few."
         )
     if (
         reward

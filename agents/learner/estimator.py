@@ -136,7 +136,9 @@ class StateEstimator:
         space = self.space
         if not space.hardware.held:
             return np.asarray(space.drive[-1])
-        return np.roll(space.hardware.actuator.weights(space.dt, len(space.drive))[1], -1)
+        return np.asarray(
+            np.roll(space.hardware.actuator.weights(space.dt, len(space.drive))[1], -1)
+        )
 
     def _process_covariance(self, change: Array) -> Array:
         assert self.noise is not None
@@ -155,7 +157,7 @@ class StateEstimator:
         innovation, variances = (reading - mean)[read], np.diag(self.noise.sensor[read] ** 2)
         surprise = innovation @ np.linalg.solve(covariance[read, read] + variances, innovation)
         # After a push, or where the model is wrong, it must not outvote the sensors.
-        covariance = covariance * max(surprise / len(innovation) / _CONSISTENT, 1.0)
+        covariance = covariance * max(float(surprise) / len(innovation) / _CONSISTENT, 1.0)
         gain = np.linalg.solve(covariance[read, read] + variances, covariance[read]).T
         kept = np.eye(len(mean))
         kept[:, read] -= gain  # Joseph's form stays positive when readings are nearly exact.

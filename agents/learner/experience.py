@@ -7,7 +7,7 @@ from scipy.spatial import KDTree
 
 from motorlearn.agents.dynamics.rows import Rows, spread
 
-_STRETCH = 40  # steps
+_STRETCH = 25  # steps
 
 
 class Experience:
@@ -84,9 +84,13 @@ class Experience:
                 kept, np.minimum(own, other)[np.argsort(distances[:, 1], kind="stable")[:excess]]
             )
         if stretches:
-            runs = (len(points) - 1 - np.arange(len(points))) // _STRETCH
-            shares = np.bincount(runs[kept], minlength=runs[0] + 1) / np.bincount(runs)
-            kept = np.sort(np.lexsort((runs, -shares[runs]))[: len(kept)])
+            names = rows.names[: len(points)] // [1, _STRETCH]
+            runs = np.unique(names, axis=0, return_inverse=True)[1]
+            sizes = np.bincount(runs)
+            best = np.argsort(np.bincount(runs[kept], minlength=len(sizes)) / sizes, kind="stable")[
+                ::-1
+            ]
+            kept = np.flatnonzero(np.isin(runs, best[sizes[best].cumsum() <= len(kept)]))
         self._rows = rows.take(np.append(kept, np.arange(len(points), rows.size)))
 
 

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from motorlearn.agents.dynamics.dictionary import make_dictionary
+from motorlearn.agents.dynamics.hardware import Hardware
 from motorlearn.agents.dynamics.pursuit import Pursuit
 from motorlearn.agents.dynamics.rows import Rows, linear_residuals
 from motorlearn.agents.dynamics.space import Clock, StateSpace
@@ -31,12 +32,14 @@ class Hypothesis(NamedTuple):
         second_order: Whether to integrate speeds into positions.
         goal_matters: Whether goals and clocks enter the dynamics.
         nonlinear: Whether the dynamics are more than linear in controls and quadratic in speeds.
+        unseen_speeds: Whether every entry that moves is a position whose speed is not observed.
     """
 
     angles: tuple[int, ...] = ()
     second_order: bool = True
     goal_matters: bool = False
     nonlinear: bool = False
+    unseen_speeds: bool = False
 
 
 def infer_space(rows: Rows, low: Array, high: Array, hypothesis: Hypothesis) -> StateSpace:
@@ -66,9 +69,11 @@ def infer_space(rows: Rows, low: Array, high: Array, hypothesis: Hypothesis) -> 
     circles = (readings[..., pairs] - ellipses[0]) / ellipses[1]
     readings[..., pairs[:, 0]] = np.arctan2(circles[..., 1], circles[..., 0])
     readings = (readings - offset) * gain
-    joints, dt, euler, implicit = find_joints(
-        readings, rows, free if hypothesis.second_order else [], wrapping
-    )
+    if hypothesis.unseen_speeds:
+        joints, dt, euler, implicit = [Joint(i, i, 1.0) for i in free], 1.0, 0, False
+    else:
+        candidates = free if hypothesis.second_order else []
+        joints, dt, euler, implicit = find_joints(readings, rows, candidates, wrapping)
 
     def build(angles: list[int], others: list[int]) -> StateSpace:
         ordered = sorted(joints, key=lambda joint: (joint.position not in angles, joint.position))
@@ -98,7 +103,9 @@ def infer_space(rows: Rows, low: Array, high: Array, hypothesis: Hypothesis) -> 
         angles += [
             i for i in entries[function.directions[waves].any(0)].tolist() if i not in angles
         ]
-    if hypothesis.goal_matters or not (joints or angles or others):
+    if (hypothesis.goal_matters and not hypothesis.unseen_speeds) or not (
+        joints or angles or others
+    ):
         others, goals = others + goals + ([clock.entry] if clock else []), []
     space = build(angles, others)
     return replace(
@@ -112,6 +119,7 @@ def infer_space(rows: Rows, low: Array, high: Array, hypothesis: Hypothesis) -> 
             for entries, function in derived.values()
         ),
         clock=clock,
+        hardware=Hardware(speed_sensor="none" if hypothesis.unseen_speeds and joints else "exact"),
     )
 
 

@@ -20,7 +20,8 @@ _SIDES = np.array([[-1.0], [1.0]])
 
 def checked_limits(limits: Any, size: int | None = None) -> Array:
     """The user's ``limits``, as (2, entries of a flat observation)."""
-    wanted = f"limits must be (low, high), each with a number for {f'all {size} observation entries' if size else 'every observation entry'}"
+    entries = f"all {size} observation entries" if size else "every observation entry"
+    wanted = f"limits must be (low, high), each with a number for {entries}"
     try:
         low, high = (
             [side * np.inf if x is None else float(x) for x in np.ravel(np.array(each, object))]
@@ -62,7 +63,8 @@ def learned_stops(space: StateSpace, rows: Rows, stopped: Mask) -> Array | None:
     bounds, entries = unlimited(space.moving), np.arange(space.moving)
     speeds, angles = entries[space.speeds], entries[space.positions][~space.wraps]
     # A candidate is the entries that it limits, and the sides.
-    candidates = [(speeds, [0, 1]), *(([i], [0, 1]) for i in speeds)]
+    candidates: list[tuple[Any, list[int]]] = [(speeds, [0, 1])]
+    candidates += [([i], [0, 1]) for i in speeds]
     candidates += [([i], [side]) for i in angles for side in (0, 1)]
 
     def depths(states: Array, which: Any, sides: list[int]) -> Array:

@@ -8,12 +8,12 @@ from typing import NamedTuple
 import numpy as np
 
 from motorlearn.agents.dynamics.calibration import Calibration, calibrate, with_actuator
-from motorlearn.agents.dynamics.refinement import LEAST_SAMPLES, refined
 from motorlearn.agents.dynamics.catalogue import make_rate_model
 from motorlearn.agents.dynamics.gated import Inputs
 from motorlearn.agents.dynamics.hardware import Hardware
 from motorlearn.agents.dynamics.motion import LONG_NOISY_STEP, LONG_STEP, MotionModel, RateModel
 from motorlearn.agents.dynamics.outliers import clipped, outlying, state_bounds, suspects
+from motorlearn.agents.dynamics.refinement import LEAST_SAMPLES, refined
 from motorlearn.agents.dynamics.rigid_algebra import MAX_JOINTS
 from motorlearn.agents.dynamics.rigid_body import RigidBody
 from motorlearn.agents.dynamics.rows import Rows
@@ -103,7 +103,8 @@ class MotionFitter:
     def current(self, rows: Rows) -> Mask:
         """Which rows are of the machine as it now is."""
         episode, step = self.since or (-np.inf, 0)
-        return (rows.episode > episode) | ((rows.episode == episode) & (rows.step >= step))
+        current: Mask = (rows.episode > episode) | ((rows.episode == episode) & (rows.step >= step))
+        return current
 
     def calibrated(
         self, rows: Rows, hypothesis: Hypothesis, earlier: Hardware | None = None

@@ -295,7 +295,7 @@ class ObjectiveBuilder:
         )
 
     def _with_failure(self, objective: PlanningObjective, costs: Array) -> PlanningObjective:
-        """A described cost never pays for going on, so a stop is charged as steps of the worst kind.
+        """A described cost never pays for going on, so a stop is charged as a run of bad steps.
 
         One that comes where the cost is near its least is the task's own end, and is left alone.
         """

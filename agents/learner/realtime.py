@@ -75,7 +75,7 @@ class RealtimeLearner(Learner):
         action = super()._explore(observation)
         if self._fresh:
             self._fresh = False
-            self._explorer = self.belief and self._exploring()
+            self._explorer = self._explorer and self._exploring()
         return action
 
     def _exploring(self) -> Controller:
@@ -133,7 +133,7 @@ class RealtimeLearner(Learner):
             self._memory = self._best_plan(self._explorer, found, since)
 
     def _best_plan(self, explorer: Controller, found: WarmStart | None, age: int) -> WarmStart:
-        """The worker's plan if the system is still near it, or else the one in hand if it will do."""
+        """The worker's plan if the system is still near it, or else the best that is at hand."""
         now, own = self._now(), self._memory
         if found and (caught := explorer.caught_up(now, found, age)):
             return caught

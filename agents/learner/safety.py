@@ -1,4 +1,4 @@
-"""A predictive safety filter (Wabersich and Zeilinger), which keeps each action within the limits."""
+"""A predictive safety filter (Wabersich and Zeilinger): each action keeps to the limits."""
 
 from dataclasses import dataclass, replace
 

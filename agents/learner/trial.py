@@ -64,7 +64,7 @@ class Trial:
         return estimates
 
     def seems_disturbed(self, belief: Belief) -> bool | None:
-        """Whether its steps missed at random, by over 0.2% of full control, if it is long enough."""
+        """Whether its steps missed at random, by over 0.2% of full control. None if too few."""
         if len(self.actions) < 20:
             return None
         space, rows = belief.space, self._rows()

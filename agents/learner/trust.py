@@ -17,7 +17,9 @@ LEAST_TRUST = 0.03  # where it starts, if there are limits
 UNEXPLAINED_TRUST = 0.08  # the most, while the controls' effect is yet to be made out
 TOLERATED = 0.015  # of a limit's room, that the model may miss it by in a step
 _PATIENCE = 25  # steps, for which that may last
-_WIDENING, _NARROWING = 1.06, 0.85  # of the trust, in a step
+_SLIGHT = 0.004  # rad a step, for an error in a speed that does not count with no limits
+# The trust's factor for a step that is predicted, and for one that is not, with and without limits.
+_WIDENING, _NARROWING, _DOUBTING = 1.06, 0.85, 0.9
 
 
 def earned_trust(trust: float, trial: Trial, planning: Planning, described: bool) -> float:
@@ -39,8 +41,8 @@ def earned_trust(trust: float, trial: Trial, planning: Planning, described: bool
     else:  # Any model errs in its first steps, so the trust falls only if it keeps doing so.
         change = (state - space.states(trial.observations[-2]))[space.speeds]
         change *= space.hardware.speed_sensor != "none"
-        usual = 0.5 * np.linalg.norm(change) + 0.05 * np.linalg.norm(belief.scale[space.speeds])
-        factor = 1 / _WIDENING if np.linalg.norm(errors[space.speeds]) > usual else _WIDENING**2
+        usual = 0.5 * np.linalg.norm(change) + _SLIGHT / space.dt
+        factor = _DOUBTING if np.linalg.norm(errors[space.speeds]) > usual else _WIDENING
     return min(max(trust * factor, LEAST_TRUST), 1.0)
 
 

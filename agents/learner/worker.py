@@ -83,7 +83,7 @@ class Worker(Learner):
         rng, size = np.random.default_rng(0), len(self.low)
         middle = np.clip(0.0, self.low, self.high)
         seen, hidden, late = middle, np.zeros(2 * size), np.zeros(size)
-        self._start(seen)
+        self._begin(seen)
         for step in range(_REHEARSED):
             action = self._decide()
             positions, speeds = np.split(hidden, 2)

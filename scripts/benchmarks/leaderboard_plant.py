@@ -135,6 +135,10 @@ class LeaderboardEnv(gym.Env[Any, Any]):
         circles = [math.cos(first), math.sin(first), math.cos(second), math.sin(second)]
         return np.array([*circles, *state[2:], *[command] * self._shown])
 
+    def command(self, action: Any) -> float:
+        """An action's torque, in N·m."""
+        return TORQUE_LIMIT * float(check_numbers("The action", action, 1).clip(-1, 1)[0])
+
     def torques(self, previous: float, command: float) -> Array:
         """The torque in each 2 ms of a step. A ramp reaches the command in the last."""
         start = previous if self.ramp else command
@@ -148,7 +152,7 @@ class LeaderboardEnv(gym.Env[Any, Any]):
     def step(self, action: Any) -> tuple[Array, float, bool, bool, Data]:
         if self._steps == self.task.horizon:
             raise ResetNeeded("Call reset() before the first step, and after an episode ends.")
-        command = TORQUE_LIMIT * float(check_numbers("The action", action, 1).clip(-1, 1)[0])
+        command = self.command(action)
         states = np.tile(self.state, (self.substeps + 1, 1))
         for row, torque in enumerate(self.torques(self._command, command)):
             speed = step(self._constants, states, row, self._joint, torque)

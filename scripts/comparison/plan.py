@@ -99,11 +99,15 @@ def table(name: str, value: Any) -> Data:
 
 
 def plain(options: Data) -> Data:
-    """Options as they will come back from a file, so that they can be compared with it."""
+    """Options as they will come back from a file, so that they can be compared with it.
+
+    JSON has no infinity, so one is kept as text, which ``limits`` reads.
+    """
+    infinities = {"Infinity": "inf", "-Infinity": "-inf"}
     try:
-        same: Data = json.loads(json.dumps(options, allow_nan=False))
-    except (TypeError, ValueError) as error:
-        raise ValueError(f"Options must be text, finite numbers or lists: {options}.") from error
+        same: Data = json.loads(json.dumps(options), parse_constant=infinities.__getitem__)
+    except (KeyError, TypeError, ValueError) as error:
+        raise ValueError(f"Options must be text, numbers or lists: {options}.") from error
     return same
 
 
