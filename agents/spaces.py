@@ -11,6 +11,10 @@ from motorlearn.arrays import Array
 
 def flat_observation(space: spaces.Space[Any], observation: Any) -> Array:
     """A new vector, whose entries follow the order of ``space``'s keys."""
+    if isinstance(space, spaces.Box) and np.size(observation) != space.low.size:
+        raise ValueError(
+            f"An observation has the shape {space.shape}, not {np.shape(observation)}."
+        )
     flat = observation if isinstance(space, spaces.Box) else spaces.flatten(space, observation)
     return finite(np.array(flat, dtype=np.float64).ravel())
 

@@ -157,10 +157,16 @@ class StepwiseAgent(Agent):
         if reward is not None and not np.isfinite(reward := float(reward)):
             raise ValueError(f"The environment gave the reward {reward}, which is not finite.")
         after, paid = self._flatten(observation), np.nan if reward is None else reward
+        if after.shape != before.shape:
+            raise ValueError(f"An observation has {len(before)} entries, not {len(after)}.")
         self._observation = None if terminated or truncated else after
-        self._observe(
-            Transition(before, action, paid, after, bool(terminated), bool(truncated), info)
-        )
+        try:
+            self._observe(
+                Transition(before, action, paid, after, bool(terminated), bool(truncated), info)
+            )
+        except BaseException:
+            self._observation = None
+            raise
 
     def predict(
         self,

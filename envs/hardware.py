@@ -42,12 +42,13 @@ class Hardware(NamedTuple):
 
 def read_hardware(options: Data, least_inertia: float) -> Hardware:
     """Check the options, for an arm whose mass matrix has no eigenvalue below ``least_inertia``."""
+    sensor = options["speed_sensor"]  # The command line reads the word none as None.
     hardware = Hardware(
         check_number("delay", options["delay"], 0, MAX_DELAY),
         check_number("motor_lag", options["motor_lag"], 0, 1),
         check_number("dry_friction", options["dry_friction"], 0),
         check_number("encoder_step", options["encoder_step"], 0, 1),
-        check_choice("speed_sensor", options["speed_sensor"], SPEED_SENSORS),
+        check_choice("speed_sensor", "none" if sensor is None else sensor, SPEED_SENSORS),
     )
     if 0 < hardware.encoder_step < _FINEST_ENCODER:
         raise ValueError(f"encoder_step must be 0, or at least {_FINEST_ENCODER:g}.")

@@ -48,7 +48,8 @@ class Actuator(NamedTuple):
         """The mean torque in each step, (steps, motors), after long holding ``initial``."""
         count = math.ceil((self.delay + 12 * self.lag) / dt) + 2
         weights, changes = self.weights(dt, count)[0], (commands - initial).T
-        return initial + np.array([np.convolve(x, weights)[: len(x)] for x in changes]).T
+        torques: Array = initial + np.array([np.convolve(x, weights)[: len(x)] for x in changes]).T
+        return torques
 
     def drive(self, dt: float, held: int) -> Array:
         """One step of a motor, as a matrix from (memory, command) to (memory, mean torque).

@@ -52,9 +52,7 @@ def calibrate(space: StateSpace, rows: Rows, earlier: Hardware | None = None) ->
         if not (at_once and found.unexplained < EXPLAINED / 10) and _seem_differenced(space, rows):
             smooth = replace(space, euler=0, implicit=False)
             rival = _from_angles(_with(smooth, speed_sensor="differenced"), rows)
-            if not (
-                at_once and (found.unexplained < rival.unexplained or math.isnan(rival.unexplained))
-            ):
+            if not at_once or rival.unexplained < found.unexplained / 2:
                 found = rival
     if math.isnan(found.unexplained):
         if "none" in (sensor, earlier.speed_sensor) or not _all_joints(space):

@@ -1,6 +1,6 @@
 """From an observation to an action: estimate the state, steer, add any noise, and keep it safe."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,7 @@ from motorlearn.agents.dynamics.space import StateSpace
 from motorlearn.agents.learner.controller import Controller, Situation, WarmStart
 from motorlearn.agents.learner.safety import SafetyFilter
 from motorlearn.agents.learner.spaces import ActionScale
-from motorlearn.agents.learner.trust import gentle
+from motorlearn.agents.learner.trust import earned_trust, gentle
 from motorlearn.arrays import Array
 
 
@@ -42,20 +42,23 @@ class Actor:
         self, controller: Controller, observation: Array, memory: WarmStart | None
     ) -> tuple[Any, WarmStart]:
         """``steer``, for a caller whose ``memory`` is all that there is of the episode."""
-        estimator, space = controller.planning.belief.estimator, controller.planning.space
-        if not estimator.remembers:
+        planning = controller.planning
+        estimator, space, trust = planning.belief.estimator, planning.space, self.trust
+        if not (estimator.remembers or planning.guarded):
             return self.steer(controller, Situation.of(space, observation), memory)
         last = None
         if memory and memory.space.same(space) and space.step(observation) in (None, memory.step):
-            last = memory.estimate
+            last, trust = memory.estimate, memory.trust or trust
         if last and last.control is not None:
             estimate = estimator.update(last, last.control, observation)
         else:
             estimate = estimator.start(observation)
+        if planning.guarded:
+            trust = earned_trust(trust, planning, estimate, observation)
         now = Situation.of(space, observation, estimate.state)
-        action, memory = self.steer(controller, now, memory)
+        action, memory = replace(self, trust=trust).steer(controller, now, memory)
         control = space.controls(self.actions.scaled(action), estimate.state)
-        return action, memory._replace(estimate=estimate._replace(control=control))
+        return action, memory._replace(estimate=estimate._replace(control=control), trust=trust)
 
     def steer(
         self, controller: Controller, now: Situation, memory: WarmStart | None
@@ -66,13 +69,12 @@ class Actor:
         if self.trust >= 1 and planning.guarded is None:
             return self._action(space, self._noisy(space, control), now.state), memory
         state = space.near(now.state, memory.plan.states[0])
-        allowed = whole = planning.problem(state, now.context, now.step or 0)
-        if self.actions.choices is None:
-            allowed = gentle(whole, space.idle(planning.belief.starts[-1]), self.trust)
+        whole = planning.problem(state, now.context, now.step or 0)
+        allowed = gentle(planning, whole, self.trust)
         control = self._noisy(space, control.clip(allowed.lower, allowed.upper))
         control = control.clip(whole.lower, whole.upper)
         if planning.guarded:
-            guard = SafetyFilter(planning, whole, allowed, self.trust)
+            guard = SafetyFilter(planning, whole, self.trust)
             safe = guard.safe_plan(control, memory.plan, memory.backup)
             control, memory = safe.controls[0], memory._replace(backup=safe.after(1))
         return self._action(space, control, state), memory

@@ -26,7 +26,13 @@ from motorlearn.agents.learner.planning_agent import PlanningAgent
 from motorlearn.agents.learner.promises import Promise, predicted_rewards
 from motorlearn.agents.learner.schedule import GROWTH, Schedule, Work
 from motorlearn.agents.learner.settings import LearnerSettings
-from motorlearn.agents.learner.trust import LEAST_TRUST, boldness, capped_trust, earned_trust
+from motorlearn.agents.learner.trust import (
+    boldness,
+    capped_trust,
+    earned_trust,
+    first_trust,
+    opening_trust,
+)
 from motorlearn.agents.planning.lqr import lqr_gains
 from motorlearn.agents.planning.problem import Plan, Problem
 from motorlearn.agents.stepwise import Transition
@@ -69,7 +75,7 @@ class Learner(PlanningAgent):
             driven,
             self.actions.choices is not None,
         )
-        self.trust = 1.0 if self.limits is None else LEAST_TRUST
+        self.trust = first_trust(self.limits)
         self.best: Nominal | None = None
         self.uncertainty = 1.0
         self.promises: list[Promise] = []
@@ -206,8 +212,13 @@ class Learner(PlanningAgent):
     def _observe(self, transition: Transition) -> None:
         super()._observe(transition)
         self._schedule.count_step()
-        if self.belief is not None:
-            self.trust = earned_trust(self.trust, self._trial, self.planning, bool(self.task))
+        if self.belief is None:
+            if self.limits is not None:
+                self.trust = opening_trust(self.trust, self._trial.observations, self.limits)
+        elif self.task or self.planning.guarded:  # With contact, even a useful model errs often.
+            estimate = self._trial.estimate(self.belief.estimator)
+            before, after = self._trial.observations[-2:]
+            self.trust = earned_trust(self.trust, self.planning, estimate, after, before)
         self._work(self._due(transition.terminated or transition.truncated))
 
     def _due(self, over: bool) -> Work:
@@ -375,15 +386,21 @@ class Learner(PlanningAgent):
         }
         promises = [promise._asdict() for promise in self.promises]
         model = self.belief and self.belief.to_data()
-        caution = {"trust": self.trust, "changed": self._fitter.since}
+        caution = {
+            "trust": self.trust,
+            "limits": self.settings.limits,
+            "changed": self._fitter.since,
+        }
         return data | caution | {"model": model, "promises": promises}
 
     def restore(self, data: Data) -> None:
-        self.experience.clear()
         self.belief = None
         super().restore(data)
         self.promises = [Promise(**promise) for promise in data["promises"]]
-        self.trust = data["trust"]
+        # Trust that was earned under other limits says nothing of these.
+        self.trust = (
+            data["trust"] if data["limits"] == self.settings.limits else first_trust(self.limits)
+        )
         self._fitter = dataclasses.replace(self._fitter, since=data["changed"])
         cache = data.get("cache") or {}
         self.best, self._next_plan = (self._saved_plan(cache.get(k)) for k in ("best", "next_plan"))

@@ -71,6 +71,7 @@ class WarmStart(NamedTuple):
             or a controller in a hurry has put off a search.
         estimate: Of the state before the last step, if estimates depend on earlier ones.
         backup: The safety filter's way on from the next step.
+        trust: What the model has earned in this episode, if there are limits.
     """
 
     plan: Plan
@@ -85,6 +86,7 @@ class WarmStart(NamedTuple):
     stale: bool = False
     estimate: Estimate | None = None
     backup: Plan | None = None
+    trust: float | None = None
 
     @property
     def planned_angles(self) -> Array:

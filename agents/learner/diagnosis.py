@@ -109,8 +109,11 @@ class Diagnosis:
         figure = Figure(figsize=(13, 4.6), layout="constrained")
         figure.suptitle(textwrap.fill(self.cause, 130), fontsize="medium")
         motion, reward, trials = figure.subplots(1, 3)
-        for entry, errors in list(zip(self.entries, self.errors.T, strict=True))[:10]:
-            label = f"{entry}: {self.structure[entry].partition(',')[0]}"
+        for k, (entry, errors) in enumerate(zip(self.entries[:10], self.errors.T, strict=False)):
+            unseen = (
+                entry in self.entries[:k]
+            )  # A speed that is not observed has its angle's entry.
+            label = f"{entry}: {'its speed' if unseen else self.structure[entry].partition(',')[0]}"
             motion.semilogy(
                 np.arange(1, len(errors) + 1), np.maximum(errors, 1e-9), ".-", label=label
             )
@@ -250,7 +253,7 @@ def _cause(
                 "it run longer."
             )
         return (
-            f"It cannot predict entry {worst[0]} one step ahead, so the observation may be very noisy "
+            f"It cannot predict entry {worst[0]} one step ahead, so observations may be very noisy "
             "or missing part of the state, or the data too few."
         )
     if (

@@ -48,8 +48,8 @@ class Experience:
         )
         self.extend(own)
 
-    def clear(self) -> None:
-        self._rows = self.rows.take(slice(0))
+    def replace(self, rows: Rows) -> None:
+        self._rows, self._new = _joined(self._rows.take(slice(0)), rows), []
 
     def forget_earlier_rewards(self) -> None:
         """Keep only the motion of the rows from before the agent's own practice."""

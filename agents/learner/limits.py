@@ -8,6 +8,7 @@ import numpy as np
 
 from motorlearn.agents.dynamics.rows import Rows
 from motorlearn.agents.dynamics.space import StateSpace
+from motorlearn.agents.planning.problem import Problem
 from motorlearn.arrays import Array, Indices, Mask
 from motorlearn.objective import Steps
 
@@ -40,7 +41,8 @@ def checked_limits(limits: Any, size: int | None = None) -> Array:
 
 
 def check_start(observation: Array, limits: Array) -> None:
-    if (outside := (observation < limits[0]) | (observation > limits[1])).any():
+    slack = 1e-3 * (1 + np.abs(observation))  # An arm may be homed on a limit, and read with noise.
+    if (outside := (observation + slack < limits[0]) | (observation - slack > limits[1])).any():
         entry = int(outside.argmax())
         raise ValueError(
             f"The episode starts outside the limits: observation entry {entry} is "
@@ -116,12 +118,21 @@ class Envelope:
         margins = np.where(np.isin(which, [*speeds, *sensed]), SPEED_MARGIN, POSITION_MARGIN)
         return cls(space, which, bounds[:, which], room_of(bounds[:, which], home), margins, home)
 
-    def narrowed(self, margin: float = 1.0, share: float = 1.0, weight: float = 1.0) -> Self:
-        """With this much of the margins taken off, and then this ``share`` of the way from home."""
+    def narrowed(self, margin: float, weight: float) -> Self:
+        """With this much of the margins taken off. A start within them is no reason to flee."""
         bounds = self.bounds - _SIDES * margin * self.margins * self.room
-        # A start within the margin is no reason to flee.
-        bounds = _SIDES * np.maximum(_SIDES * bounds, _SIDES * self.home.clip(*self.bounds))
-        return replace(self, bounds=self.home + share * (bounds - self.home), weight=weight)
+        return replace(self, bounds=self._including(bounds, self.home), weight=weight)
+
+    def drawn_in(self, share: float, problem: Problem) -> Self:
+        """With only this share of the way from home, or as far as the problem starts."""
+        now = self.readings(problem.start[None], problem.context, np.array([problem.first_step]))[0]
+        return replace(
+            self, bounds=self._including(self.home + share * (self.bounds - self.home), now)
+        )
+
+    def _including(self, bounds: Array, readings: Array) -> Array:
+        widened: Array = _SIDES * np.maximum(_SIDES * bounds, _SIDES * readings.clip(*self.bounds))
+        return widened
 
     def readings(self, states: Array, context: Array, step: Indices) -> Array:
         if self._of_states:

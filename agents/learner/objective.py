@@ -280,7 +280,7 @@ class ObjectiveBuilder:
         parts = [self._end_stops(stake)]
         if self.envelope:
             weight = _AT_LIMIT * stake / self.envelope.margins.mean() ** 2
-            parts.append(self.envelope.narrowed(weight=weight))
+            parts.append(self.envelope.narrowed(1.0, weight))
         return _sum([*filter(None, parts)]) if any(parts) else None
 
     def _end_stops(self, stake: float) -> Cost | None:

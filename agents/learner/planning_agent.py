@@ -76,7 +76,7 @@ class PlanningAgent(StepwiseAgent):
         self.belief: Belief | None = None
         self.nominal: Nominal | None = None
         self.disturbed = False
-        self._rows_used = 0
+        self._rows_used = self._stateless_calls = 0
         self._time_limit = 0  # the longest episode that has been cut off
 
     @property
@@ -140,6 +140,19 @@ class PlanningAgent(StepwiseAgent):
         if self.belief is None:
             return actor.idle(self.described, observation, observation), None
         return actor.recall(self._best_controller, observation, memory)
+
+    def _act_on_rows(
+        self, rows: Array, state: Any, episode_start: Any, rng: np.random.Generator | None
+    ) -> tuple[Any, Any]:
+        blind = self.belief and self.space.hardware.speed_sensor == "none"
+        forgets = blind and state is None and episode_start is None
+        self._stateless_calls = self._stateless_calls + 1 if forgets else 0
+        if self._stateless_calls > 2:
+            raise ValueError(
+                "With no speeds in the observation, predict needs the state that it last returned. "
+                "If this is the start of an episode, pass episode_start=True."
+            )
+        return super()._act_on_rows(rows, state, episode_start, rng)
 
     def _now(self) -> Situation:
         """Where the present trial stands."""
@@ -286,7 +299,7 @@ class PlanningAgent(StepwiseAgent):
                 )
         if self.described:
             self.described = dataclasses.replace(self.described, wraps=data["wraps"])
-        self.experience.extend(Rows(**data["episodes"]))
+        self.experience.replace(Rows(**data["episodes"]))
         self.starts, self._time_limit = data["starts"], data["time_limit"]
         self.disturbed = data["disturbed"]
         self.nominal = self._saved_plan((data.get("cache") or {}).get("nominal"))

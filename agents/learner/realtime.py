@@ -7,9 +7,11 @@ the first step after it has finished.
 
 import dataclasses
 import gc
+import os
 import time
 import weakref
 from collections.abc import Iterator
+from concurrent import futures
 from concurrent.futures import Future
 from typing import Any
 
@@ -44,7 +46,7 @@ class RealtimeLearner(Learner):
         plain = dataclasses.replace(self.settings, realtime=False)
         self._pool = ProcessPoolExecutor(max_workers=1)
         weakref.finalize(self, self._pool.shutdown, wait=False, kill_workers=True)
-        ready = self._pool.submit(worker.start, name, world, plain, seed, self.given)
+        ready = self._pool.submit(worker.start, name, world, plain, seed, self.given, os.getpid())
         worker.rehearse(name, world, plain)
         ready.result()
         # A full collection would walk every object that has been imported, which takes 0.1 s.
@@ -53,10 +55,20 @@ class RealtimeLearner(Learner):
 
     def wait(self) -> None:
         with one_thread():
-            while self._running:
-                self._take_up(*self._running)
-                if self._unreviewed:
-                    self._send(Work())
+            self._finish()
+            if self._unreviewed:
+                self._send(Work())
+            elif self._observation is not None and self._schedule.unfitted:
+                fits = len(self.experience) >= self.settings.warm_up
+                self._send(Work(thin=fits, motion=fits))
+            self._finish()
+
+    def _finish(self) -> None:
+        if self._running:
+            futures.wait(
+                [self._running[0]]
+            )  # After Ctrl-C here, the job is still there to take up.
+            self._take_up(*self._running)
 
     def _practise(self, env: Env, steps: int, resume: bool) -> Iterator[None]:
         yield from super()._practise(env, steps, resume)
@@ -99,6 +111,8 @@ class RealtimeLearner(Learner):
             self._send(work)
         elif self._running[0].done():
             self._take_up(*self._running)
+            if self._unreviewed:
+                self._send(Work())
 
     def _job(self, work: Work) -> Job:
         promise = self._expected, self._promised, self._noise
@@ -117,20 +131,23 @@ class RealtimeLearner(Learner):
 
     def _take_up(self, future: Future[Result], job: Job) -> None:
         """Become what the worker has become, and add what has happened since it began."""
-        result, own, since = future.result(), self.to_data(), self.num_timesteps - job.steps
-        newer = self.rows.take(slice(self.rows.size - since, None))
+        self._running, self._earlier = None, None  # If the job failed, its work falls due again.
+        result, own = future.result(), self.to_data()
+        newer = self.rows.take(slice(len(job.data["episodes"]["step"]), None))
         data = result.data | {key: own[key] for key in _OWN}
+        data["episodes"] = {
+            name: np.concatenate([data["episodes"][name], column])
+            for name, column in newer._asdict().items()
+        }
         if data["trust"] >= job.data["trust"]:  # A fit may lower it, but only steps raise it.
             data["trust"] = self.trust
-        self._running, self._earlier = None, None
         self._replanning, self._fresh = result.seconds, True
         self.restore(data)
-        self.experience.extend(newer)
-        self._schedule.count_step(since)
+        self._schedule.count_step(newer.size)
         if self._explorer and self._observation is not None:
             self._fade()
             found = result.memory if job.number == self.trials else None
-            self._memory = self._best_plan(self._explorer, found, since)
+            self._memory = self._best_plan(self._explorer, found, newer.size)
 
     def _best_plan(self, explorer: Controller, found: WarmStart | None, age: int) -> WarmStart:
         """The worker's plan if the system is still near it, or else the best that is at hand."""

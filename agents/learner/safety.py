@@ -6,7 +6,7 @@ import numpy as np
 
 from motorlearn.agents.learner.limits import Envelope
 from motorlearn.agents.learner.planning import Planning
-from motorlearn.agents.learner.trust import reach
+from motorlearn.agents.learner.trust import gentle, reach
 from motorlearn.agents.planning.cost import Limits, Sum
 from motorlearn.agents.planning.ilqr import ILQR
 from motorlearn.agents.planning.problem import Guess, Plan, Problem
@@ -25,14 +25,12 @@ _FIRMNESS = 1e4  # of the limits, beside a whole range's change of control
 class SafetyFilter:
     """Changes a control as little as it can, so that the next steps stay within the limits.
 
-    Attributes:
-        problem: The present one. The filter may use the whole range of its controls.
-        allowed: The same, with the controls that plans are trusted with.
+    It works within two envelopes. The inner one is as wide as the model is trusted, and is kept
+    gently. The outer one is the limits themselves, and is kept with the controls' whole range.
     """
 
     planning: Planning
     problem: Problem
-    allowed: Problem
     trust: float
 
     @np.errstate(all="ignore")
@@ -41,36 +39,47 @@ class SafetyFilter:
 
         ``backup`` is what is left of the last step's, so there is always one to fall back on.
         """
+        assert self.planning.guarded is not None
         wanted = self._wanted(control, plan.resized(LOOK_AHEAD - 1))
-        envelope = self._envelope(wanted)
-        if not envelope.values(self.problem.steps(wanted.states, wanted.controls)).sum() > 0:
+        outer = self.planning.guarded.narrowed(0.5, _FIRMNESS)
+        inner = outer.drawn_in(self._share(wanted), self.problem)
+        if self._keeps(wanted, inner):
             return wanted
-        problem = replace(
-            self.problem, cost=Sum((envelope, _Departure(wanted.controls, self.problem)))
-        )
-        guesses: list[Guess] = [
-            wanted,
-            backup.resized(LOOK_AHEAD) if backup else 0 * wanted.controls,
-        ]
-        if self.planning.choices is not None:
-            tries = np.array([problem.run(guess)[1] for guess in guesses])
-            rng = np.random.default_rng(problem.first_step)
-            return open_loop(
-                problem, Sampling(self.planning.choices, 36).evolve(problem, tries, 3, rng)[0]
-            )
-        return min(
-            (ILQR(tolerance=0.01).solve(problem, each, 4) for each in guesses), key=lambda p: p.cost
+        guesses = wanted, backup.resized(LOOK_AHEAD) if backup else 0 * wanted.controls
+        firm = gentle(self.planning, self.problem, 2 * self.trust)
+        safe = self._nearest(firm, inner, wanted, guesses)
+        if firm is self.problem or self._keeps(safe, outer):
+            return safe
+        return self._nearest(self.problem, inner, wanted, (safe, guesses[1]))
+
+    def _keeps(self, plan: Plan, envelope: Envelope) -> bool:
+        return not envelope.values(self.problem.steps(plan.states, plan.controls)).sum() > 0
+
+    def _nearest(
+        self, problem: Problem, envelope: Envelope, wanted: Plan, guesses: tuple[Guess, ...]
+    ) -> Plan:
+        """The plan nearest to the ``wanted`` one, of those that keep to the envelope."""
+        problem = replace(problem, cost=Sum((envelope, _Departure(wanted.controls, self.problem))))
+        if self.planning.choices is None:
+            plans = (ILQR(tolerance=0.01).solve(problem, guess, 4) for guess in guesses)
+            return min(plans, key=lambda plan: plan.cost)
+        tries = np.array([problem.run(guess)[1] for guess in guesses])
+        rng = np.random.default_rng(problem.first_step)
+        return open_loop(
+            problem, Sampling(self.planning.choices, 36).evolve(problem, tries, 3, rng)[0]
         )
 
     def _wanted(self, control: Array, plan: Plan) -> Plan:
         start = self.problem.start
         second = self.problem.dynamics.simulate(start, control[None, None])[0, 1]
-        states, controls = replace(self.allowed, start=second).run(plan)
+        states, controls = replace(
+            gentle(self.planning, self.problem, self.trust), start=second
+        ).run(plan)
         gains = np.concatenate([plan.gains[:1], plan.gains])
         return Plan(np.vstack([start, states]), np.vstack([control, controls]), gains, np.nan)
 
-    def _envelope(self, wanted: Plan) -> Envelope:
-        """The limits, drawn in as far as the model is untrusted, or unsure of the next steps."""
+    def _share(self, wanted: Plan) -> float:
+        """How much of the way to each limit the model is trusted with, and is sure of."""
         envelope, motion = self.planning.guarded, self.planning.belief.motion
         assert envelope is not None
         share = reach(self.trust)
@@ -81,7 +90,7 @@ class SafetyFilter:
             )
             effect = envelope.effect(states, unsure, self.problem.context)
             share = min(share, 1 - float(np.fmin(_DEVIATIONS * effect, _MOST_ALLOWED)))
-        return envelope.narrowed(0.5, share, _FIRMNESS)
+        return share
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,6 +2,8 @@
 
 import dataclasses
 import os
+import signal
+import threading
 import time
 from typing import Any, NamedTuple
 
@@ -114,13 +116,24 @@ def rehearse(name: str, world: World, settings: Any) -> None:
 _worker: Worker
 
 
-def start(name: str, world: World, settings: Any, seed: int, given: GivenReward | None) -> None:
+def start(
+    name: str, world: World, settings: Any, seed: int, given: GivenReward | None, parent: int
+) -> None:
     global _worker
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the control loop to deal with.
+    threading.Thread(target=_end_with, args=(parent,), daemon=True).start()
     rehearse(name, world, settings)
     _worker = Worker(name, world, settings, seed, None)
     _worker.given = given
     if hasattr(os, "nice"):  # On a busy machine, the control loop comes first.
         os.nice(5)
+
+
+def _end_with(parent: int) -> None:
+    """A program that is killed has no chance to stop its worker."""
+    while os.getppid() == parent:
+        time.sleep(1)
+    os._exit(0)
 
 
 def think(job: Job) -> Result:

@@ -29,6 +29,7 @@ def upgrade(content: str, data: Data) -> Data:
     learned = {key: old[key] for key in ("trials", "rng", "predict_rng")}
     learned |= {"time_limit": 0, "disturbed": False, "wraps": None, "charge": None, "model": None}
     learned |= {"compute_reward": False, "promises": [], "cache": {}, "trust": 1.0, "changed": None}
+    learned["limits"] = None
     if data["world"]["kind"] == "arm":
         learned |= _arm(old, data["world"], data["name"], settings)
     else:

@@ -78,6 +78,8 @@ class FeedforwardAgent(StepwiseAgent):
         self._bounds = observation_bounds(world.observation_space)
         assert isinstance(world.task, ArmTask)
         self.task = task = world.task
+        if "speed" not in task.observation:
+            raise ValueError("The feedforward agent needs the speeds in its observations.")
         if not (len(task.driven) == task.joints and self.space.clock and self._is_tracking()):
             raise ValueError(
                 "The feedforward agent needs a tracking task, such as the circle: every joint "
