@@ -40,6 +40,21 @@ AMPLE_ROWS = 300  # More than this many make a search no longer.
 MOST_ROUNDS = 3  # in one search, for each fruitless one that is allowed
 
 
+def chain_data(numbers: Array, fixed: Array, least_inertia: float, roots: Array) -> Data:
+    """What ``Chain.restore`` takes, for links that were found elsewhere, from the base out."""
+    return {
+        "kind": "chain",
+        "order": np.arange(len(fixed)),
+        "numbers": numbers,
+        "fixed": fixed,
+        "least_inertia": least_inertia,
+        "units": np.ones(len(numbers)),
+        "covariance": None,
+        "roots": roots,
+        "search": (0, AMPLE_ROWS, np.inf, float(len(fixed))),  # The search has been done.
+    }
+
+
 class Chain:
     """Rigid links by the Newton–Euler equations. See ``RigidBody`` for the arguments.
 

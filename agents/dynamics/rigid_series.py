@@ -7,6 +7,8 @@ at most the second harmonic of each angle beyond joints i and j's lower. The tor
 the series' weights, which gives a first fit. The series grows as 5ⁿ, so serves short chains.
 """
 
+from collections.abc import Callable
+from functools import partial
 from itertools import combinations_with_replacement, product
 
 import numpy as np
@@ -96,6 +98,11 @@ class Series:
     def slopes(self, X: Array) -> Array:
         """The rigid links' accelerations' derivatives by the weights, (rows, joints, terms)."""
         return self._sensitivities(X, self._rigid(X, self.weights), self.weights)
+
+    def inverse_dynamics(self) -> Callable[[Array], Array]:
+        """The torques (rows, joints) for angles, speeds and accelerations, (3, rows, joints)."""
+        live = self.weights != 0
+        return partial(kernels.series_torques, self._terms[live].ravel(), self.weights[live])
 
     def addend(self) -> Kernel:
         """A kernel that adds to its outputs."""

@@ -98,6 +98,22 @@ def series_design(terms: Array, inputs: Array, motions: Array) -> Array:
 
 
 @jit_rigid()
+def series_torques(terms: Array, weights: Array, motion: Array) -> Array:
+    """The weighted terms' torques for angles, speeds and accelerations, (3, rows, joints)."""
+    _, rows, joints = motion.shape
+    torques, x, rates = np.empty((rows, joints)), np.empty(2 * joints), np.empty(2 * joints)
+    for row in range(rows):
+        for j in range(joints):
+            x[j], x[joints + j] = np.cos(motion[0, row, j]), np.sin(motion[0, row, j])
+            rates[j], rates[joints + j], torques[row, j] = motion[1, row, j], motion[2, row, j], 0.0
+        for t in range(len(weights)):
+            at = t * (TERM_HEADER + joints)
+            wave, slope = _wave(terms, at, x, joints)
+            _add_torque(terms, at, weights[t] * wave, weights[t] * slope, rates, torques[row], 0)
+    return torques
+
+
+@jit_rigid()
 def add_series(parameters: Array, x: Array, value: Array, jacobian: Array) -> None:
     """Solve M(q)·q̈ = τ − bias. Add q̈ to ``value``, and its derivatives to ``jacobian``.
 

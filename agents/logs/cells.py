@@ -1,122 +1,75 @@
-"""Numbers, clock times and units, as spreadsheets and loggers write them in a log's cells."""
+"""Columns of numbers and clock times, as spreadsheets and loggers write them."""
 
-import math
 import re
-from collections.abc import Sequence
 
 import numpy as np
+import pandas as pd
 
-from motorlearn.arrays import Array
+from motorlearn.arrays import Array, Mask
 
-TIME_UNITS = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9, "min": 60.0, "days": 86_400.0}
-ANGLE_UNITS = {"rad": 1.0, "mrad": 1e-3, "deg": math.pi / 180, "rev": 2 * math.pi}
-_SPELLINGS = {
-    spelling: unit
-    for unit, spellings in {
-        "s": ("sec", "seconds"),
-        "ms": ("msec", "millis", "milliseconds"),
-        "us": ("μs", "usec", "micros", "microseconds"),
-        "min": ("minutes",),
-        "rad": ("radians",),
-        "deg": ("°", "degree", "degrees"),
-        "rev": ("turns", "revolutions"),
-    }.items()
-    for spelling in spellings
-}
-
-_GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([.,'\s])\d{3}(?:\1\d{3})*(?:(?!\1)[.,]\d+)?")
+# Thousands that are grouped in a way that leaves no doubt. One lone point or comma is decimal.
+_GROUPED = re.compile(
+    r"^(?![+-]?\d+[.,]\d+$)[+-]?[1-9]\d{0,2}([.,'\s])\d{3}(?:\1\d{3})*(?:(?!\1)[.,]\d+)?$"
+)
 _CLOCK = re.compile(
-    r"(?P<date>.*\d[^:]*?[ T])??"
+    r"^(?=.{,80}$)(?P<date>.*\d[^:]*?[ T])??"
     r"(?:(?P<hours>\d+):)?(?P<minutes>\d+):(?P<seconds>[0-6]\d(?:[.,]\d+)?)"
-    r"\s*(?:(?P<half>[ap])\.?m\.?)?\s*(?:z|utc|gmt)?(?:(?P<zone>[+-]\d\d):?(?P<rest>\d\d)?)?",
+    r"\s*(?:(?P<half>[ap])\.?m\.?)?\s*(?:z|utc|gmt)?(?:(?P<sign>[+-])(?P<zone>\d\d):?(?P<rest>\d\d)?)?$",
     re.IGNORECASE,
 )
 
 
 class BadCell(ValueError):
-    """Carries the cell's place among those given, and then the cause."""
+    """Carries the cell's row, and then the cause."""
 
 
-def unit_in(label: str, units: dict[str, float]) -> str | None:
-    """The unit that ends a label such as "t [ms]", "q1_deg" or "°", if it is one of ``units``."""
-    words = re.findall(r"[^\W_]+|°", label.casefold())
-    unit = _SPELLINGS.get(words[-1], words[-1]) if words else None
-    return unit if unit in units else None
+def numbers(cells: pd.Series, marks: set[str]) -> Array:
+    """The cells' values. ``marks`` gathers one file's decimal marks, of which it may have one."""
+    values = cells
+    if cells.dtype.kind not in "iuf":
+        text = cells.astype(str).str.strip().str.replace("−", "-")
+        text = text.str.replace(_GROUPED, lambda found: found[0].replace(found[1], ""), regex=True)
+        values = pd.to_numeric(text.str.replace(",", "."), errors="coerce")
+        for mark in ".,":
+            marked = text.str.contains(mark, regex=False, na=False) & values.notna()
+            mixed = "though other cells have another decimal mark; use one, and no thousands marks"
+            _refuse(cells, marked.to_numpy() & bool(marks - {mark}), mixed)
+            marks |= {mark} if marked.any() else set()
+    result: Array = values.to_numpy(dtype=float, na_value=np.nan)
+    _refuse(cells, ~np.isfinite(result), "which is not a number")
+    return result
 
 
-class Numbers:
-    """Reads one file's numbers, which have decimal points or decimal commas, but not both."""
-
-    def __init__(self) -> None:
-        self.mark: str | None = None
-
-    def __call__(self, cells: Sequence[str]) -> Array:
-        text = "".join(cells)
-        marks = {mark for mark in ".," if mark in text} | set(self.mark or "")
-        try:
-            values = np.array([cell.replace(",", ".") for cell in cells], dtype=float)
-            if len(marks) < 2 and "_" not in text and np.isfinite(values).all():
-                self.mark = next(iter(marks), None)
-                return values
-        except ValueError:
-            pass
-        return np.array([self._one(cell.strip(), place) for place, cell in enumerate(cells)])
-
-    def _one(self, cell: str, place: int) -> float:
-        text = cell.replace("−", "-")
-        # One lone point or comma is a decimal mark. Any other grouping leaves no doubt.
-        grouped = _GROUPED.fullmatch(text)
-        if grouped and not re.fullmatch(r"[+-]?\d+[.,]\d+", text):
-            text = text.replace(grouped[1], "")
-        try:
-            value = math.nan if "_" in text else float(text.replace(",", "."))
-        except ValueError:
-            value = math.nan
-        if not math.isfinite(value):
-            raise BadCell(
-                place, f"holds {cell[:40]!r}, which is not a number" if cell else "is empty"
-            )
-        mark = "," if "," in text else "." if "." in text else self.mark
-        if self.mark not in (None, mark):
-            raise BadCell(
-                place,
-                f"holds {cell!r}, but other cells have {self.mark!r} as their decimal mark; "
-                "use one mark, and no thousands separators",
-            )
-        self.mark = mark
-        return value
+def is_clock(cells: pd.Series) -> bool:
+    return cells.dtype.kind in "mM" or ":" in str(cells.iloc[0])
 
 
-class Clock:
-    """Reads one file's clock times as seconds, through midnight.
+def clock_seconds(cells: pd.Series) -> Array:
+    """Clock times as seconds since midnight on their first day, or since 1970 if they are ISO."""
+    if cells.dtype.kind == "m":
+        seconds = cells.dt.total_seconds()
+    elif cells.dtype.kind == "M" or re.match(r"\s*\d{4}-\d\d-\d\d[T ][\d:.+\-Z]+$", cells.iloc[0]):
+        times = pd.to_datetime(cells, format="ISO8601", utc=True, errors="coerce")
+        seconds = (times - pd.Timestamp(0, tz="UTC")).dt.total_seconds()
+    else:
+        seconds = _through_midnight(cells.str.strip().str.extract(_CLOCK))
+    _refuse(cells, seconds.isna().to_numpy(), "which is not a time")
+    return np.asarray(seconds, dtype=float)
 
-    Only differences matter, so a new date is the next day, in whatever order it is written.
-    """
 
-    def __init__(self) -> None:
-        self._date: str | None = None
-        self._last: float | None = None
-        self._passed = 0.0
+def _through_midnight(clock: pd.DataFrame) -> pd.Series:
+    """Only differences matter, so a new date is the next day, in whatever order it is written."""
+    hours, zone, rest = (clock[part].astype(float).fillna(0) for part in ("hours", "zone", "rest"))
+    hours = hours.where(clock["half"].isna(), hours % 12 + 12 * clock["half"].isin(["p", "P"]))
+    ahead = (60 * zone + rest) * np.where(clock["sign"] == "-", -1, 1)
+    minutes = 60 * hours + clock["minutes"].astype(float) - ahead
+    seconds = 60 * minutes + clock["seconds"].str.replace(",", ".").astype(float)
+    turn, date = np.where(clock["hours"].isna(), 3600.0, 86_400.0), clock["date"].fillna("")
+    turned = (date != date.shift().bfill()) | ((date == "") & (seconds.diff() < -0.95 * turn))
+    return seconds + (turn * turned).cumsum()
 
-    def __call__(self, cells: Sequence[str]) -> Array:
-        return np.array([self._one(cell.strip(), place) for place, cell in enumerate(cells)])
 
-    def _one(self, cell: str, place: int) -> float:
-        if len(cell) > 80 or not (time := _CLOCK.fullmatch(cell)):
-            raise BadCell(
-                place, f"holds {cell[:40]!r}, which is not a time" if cell else "is empty"
-            )
-        hours = int(time["hours"] or 0)
-        if time["half"]:
-            hours = hours % 12 + 12 * (time["half"].lower() == "p")
-        zone = time["zone"] or "0"
-        minutes = int(time["minutes"]) - 60 * int(zone) - int(zone[0] + (time["rest"] or "0"))
-        seconds = 3600 * hours + 60 * minutes + float(time["seconds"].replace(",", "."))
-        if self._last is not None:
-            turn = TIME_UNITS["days"] if time["hours"] else 3600.0
-            if time["date"] != self._date or (
-                not self._date and self._last - seconds > 0.95 * turn
-            ):
-                self._passed += turn
-        self._date, self._last = time["date"], seconds
-        return self._passed + seconds
+def _refuse(cells: pd.Series, bad: Mask, cause: str) -> None:
+    if bad.any():
+        row, cell = cells.index[bad.argmax()], cells.iloc[bad.argmax()]
+        raise BadCell(row, "is empty" if pd.isna(cell) else f"holds {str(cell)[:40]!r}, {cause}")

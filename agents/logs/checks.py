@@ -1,59 +1,143 @@
-"""Refusing logs that cannot support a model, and a model that does not predict."""
+"""Refusing logs that cannot support a model, with the joint at fault and the cause."""
 
 import numpy as np
 
+from motorlearn.agents.dynamics.rigid_series import LONGEST_SERIES
+from motorlearn.agents.logs.arm_prior import rms
+from motorlearn.agents.logs.candidates import Fit
 from motorlearn.agents.logs.cleaning import Motion
-from motorlearn.agents.logs.reading import Columns
-from motorlearn.arrays import Array
+from motorlearn.agents.logs.columns import Columns
+from motorlearn.agents.logs.evidence import Errors, Evidence
+from motorlearn.agents.logs.reading import Log
+from motorlearn.agents.logs.samples import middles
+from motorlearn.arrays import Array, Mask
 
 LEAST_STEPS = 30
-MOST_ERROR = 0.5  # as a share of constant speed's
+MOST_MOTION_ERROR = 0.5  # as a share of constant speed's
+MOST_TORQUE_ERROR = 0.7  # as a share of the torque's standard deviation
+UNRELATED = 0.9  # the same, at which the model knows nothing of that torque
+MINOR = 0.05  # of the largest torque, under which an error is no reason to refuse a whole arm
+FEEDBACK = 0.97  # of a torque's variance, which the state must explain for it to be feedback
+MOST_SHIFT = 2.0  # seconds between two clocks, that are looked for
 
 
-def check_enough(motions: list[Motion], columns: Columns) -> None:
+def idle_joints(logs: list[Log], columns: Columns) -> dict[int, str]:
+    """Why each joint that must be left out shows nothing. In a short arm, that is an error."""
+    idle, short = {}, len(columns.angles) <= LONGEST_SERIES
+    for joint, name in enumerate(columns.angles):
+        if max(np.ptp(log.angles[:, joint]) for log in logs) < 1e-6:
+            idle[joint] = "it never moves"
+            if short or len(idle) == len(columns.angles):
+                raise ValueError(f"The angle {name!r} never changes, so leave that joint out.")
+    torques = np.concatenate([log.torques for log in logs])
+    sizes, zero = np.abs(torques).max(axis=0), np.mean(torques == 0, axis=0)
+    for motor, (joint, name) in enumerate(zip(columns.powered, columns.torques, strict=True)):
+        if not sizes[motor] and (short or not sizes.any()):
+            raise ValueError(
+                f"The torque {name!r} is always 0, so its effect cannot be learned. Give a passive "
+                "joint's torque as '-'."
+            )
+        # A motor with no sensor may still show a flicker.
+        if not short and zero[motor] > 0.5 and sizes[motor] < MINOR * sizes.max():
+            idle[joint] = f"its torque is 0 in {zero[motor]:.0%} of the rows"
+    if idle.keys() >= {*columns.powered}:
+        raise ValueError("No joint both moves and has a torque.")
+    return dict(sorted(idle.items()))
+
+
+def check_enough(motions: list[Motion]) -> None:
     if (steps := sum(len(motion.torques) for motion in motions)) < LEAST_STEPS:
         raise ValueError(
             f"The logs give {steps} steps of dt, away from their ends and gaps, and a fit needs "
             f"{LEAST_STEPS}. Record longer runs."
         )
-    for joint, name in enumerate(columns.angles):
-        if max(np.ptp(motion.states[:, joint]) for motion in motions) < 1e-6:
-            raise ValueError(f"The angle {name!r} never changes, so leave that joint out.")
-    for motor, name in enumerate(columns.torques):
-        if not any(motion.torques[:, motor].any() for motion in motions):
-            raise ValueError(
-                f"The torque {name!r} is always 0, so its effect cannot be learned. Give a passive "
-                "joint's torque as '-'."
-            )
 
 
-def check_determined(doubt: Array, columns: Columns, max_doubt: float) -> None:
-    """``doubt`` is the standard error of each torque's effect, as a share of it."""
-    if not doubt[worst := doubt.argmax()] <= max_doubt:
+def check_determined(fit: Fit, columns: Columns, max_doubt: float) -> None:
+    """Held-out parts of the logs cannot show this fault, since they are under the same feedback."""
+    angles, speeds, _ = fit.evidence.samples.motion
+    following = _explained(np.hstack([angles, speeds]), fit.evidence.samples.torques) > FEEDBACK
+    if following.any() and (doubt := fit.doubt * following).max() > max_doubt:
+        size = f"{doubt.max():.0%}" if doubt.max() < 1 else "more than its size"
         raise ValueError(
-            f"The logs do not show what the torque {columns.torques[worst]!r} does: its effect is "
-            f"uncertain by {doubt[worst]:.0%}, so a model could be far off beside these runs. "
-            "Record more, with torques that vary briskly and do not just follow the motion, "
-            "or accept that risk with a larger max_doubt (--max-doubt)."
+            f"The logs do not show what the torque {columns.motors[doubt.argmax()]!r} does: it "
+            f"only follows the angles and speeds, so its effect is uncertain by {size}. Record "
+            "torques that vary briskly, or accept the risk with a larger max_doubt (--max-doubt)."
         )
 
 
-def check_predicts(name: str, errors: Array, coasting: Array, held_out: bool) -> None:
-    """Set a model's errors of angle, (windows, joints), against those of constant speed."""
-    misses, sizes = (np.abs(x).max(axis=1) + 1e-12 for x in (errors, coasting))
-    share = np.quantile(misses / sizes, 0.5, weights=sizes, method="inverted_cdf")
-    if np.mean(misses < np.pi) < 0.9:
-        fault = "diverges"
-    elif share > MOST_ERROR:
-        fault = "does little better than constant speed"
-    else:
+def failures(errors: Errors, logs: Evidence, driven: tuple[int, ...], rigid: bool) -> Mask:
+    """The joints that a model is of no use for. A rigid one may be of use for torques alone."""
+    failed = (errors.motion > MOST_MOTION_ERROR) | errors.diverges
+    torques, motors = logs.samples.torques, list(driven)
+    matters = errors.torque > MINOR * rms(torques).max()
+    shares = matters * errors.torque / torques.std(axis=0)
+    if rigid:
+        failed[motors] &= shares > MOST_TORQUE_ERROR
+        failed[motors] |= shares > UNRELATED  # Gravity alone may predict the motion.
+    return np.asarray(failed)
+
+
+def check_predicts(name: str, fit: Fit, columns: Columns) -> None:
+    """Judge the fit by its errors on the parts of the logs that were held out from a trial."""
+    logs, driven, rigid = fit.evidence, columns.driven, name == "lagrangian"
+    failed = failures(fit.held_out, logs, driven, rigid)
+    if not failed.any():
         return
-    if held_out:
-        raise ValueError(
-            f"The {name} model {fault} on parts of the logs that are held out from it. Record runs "
-            "that cover more, or fit lagrangian, which needs far less."
-        )
+    own = failed & failures(logs.errors(fit.plant, unseen=False), logs, driven, rigid)
+    joint = int(np.argmax(np.where(own if own.any() else failed, fit.held_out.motion, 0)))
+    fault = f"has {fit.held_out.motion[joint]:.0%} of the error of constant speed"
+    fault = "diverges" if fit.held_out.diverges[joint] else fault
+    if rigid and joint in driven:
+        motor = driven.index(joint)
+        share = fit.held_out.torque[motor] / logs.samples.torques[:, motor].std()
+        fault += f", and misses the torque {columns.motors[motor]!r} by {share:.0%} of its spread,"
+    cause = "It fits the rest, so record runs that cover more"
+    cause += "." if rigid else ", or fit lagrangian, which needs far less."
+    if own.any():
+        cause = _cause(logs, columns, joint)
     raise ValueError(
-        f"The {name} model {fault} on the logs that it was fitted to. Check the columns, their "
-        "order and their units, or try a smaller dt or another model."
+        f"At the joint {columns.joints[joint]!r}, the {name} model {fault} on parts of the logs "
+        f"that are held out from it. {cause}"
     )
+
+
+def _cause(logs: Evidence, columns: Columns, joint: int) -> str:
+    """Why a model cannot fit even the logs that it has seen, from what each torque does follow."""
+    samples = middles([max(logs.motions, key=lambda motion: len(motion.torques))], logs.dt)
+    angles, speeds, accelerations = samples.motion[:, :20_000]
+    torques = samples.torques[:20_000]
+    terms = [accelerations, speeds, np.sign(speeds), np.cos(angles), np.sin(angles)]
+    own = np.stack(terms, axis=2).transpose(1, 0, 2)  # what each joint alone would need
+    suspects = [joint] if joint in columns.driven else columns.driven
+    for suspect in suspects:
+        motor = columns.driven.index(suspect)
+        name, torque = columns.motors[motor], torques[:, motor : motor + 1]
+        fits = np.array([_explained(x, torque)[0] for x in own])
+        if 1 - fits.max() < 0.5 * (1 - fits[suspect]):
+            other = columns.joints[fits.argmax()]
+            return f"The torque {name!r} follows the joint {other!r}: check the columns' order."
+        reach = min(round(MOST_SHIFT / logs.dt), len(torque) // 4)
+        shifts, inner = np.arange(-reach, reach + 1), np.arange(reach, len(torque) - reach)
+        shifted = _explained(own[suspect, inner], torque[inner[:, None] + shifts, 0])
+        if 1 - shifted.max() < 0.2 * (1 - fits[suspect]):
+            return (
+                f"The torque {name!r} matches the motion only when it is moved in time, by "
+                f"{-shifts[shifted.argmax()] * logs.dt:+.2f} s: put both on one clock."
+            )
+        weights = np.linalg.lstsq(own[suspect] - own[suspect].mean(axis=0), torque)[0]
+        if fits[suspect] > 0.5 and weights[0] < 0:
+            return (
+                f"The torque {name!r} has the opposite sign to its joint (--torque-constants=-1)."
+            )
+    return (
+        "No rigid arm moves so under these torques: check that they are from the same run as the "
+        "angles, that nothing else pushes the arm, and the columns' order and units."
+    )
+
+
+def _explained(inputs: Array, outputs: Array) -> Array:
+    """The share of each output's variance that is linear in the inputs."""
+    inputs, outputs = inputs - inputs.mean(axis=0), outputs - outputs.mean(axis=0)
+    left = outputs - inputs @ np.linalg.lstsq(inputs, outputs)[0]
+    return np.asarray(1 - left.var(axis=0) / (outputs.var(axis=0) + 1e-300))

@@ -45,7 +45,7 @@ def split(log: Log, dt: float) -> list[Stretch]:
     # Rows that share a time are averaged.
     angles, torques = (
         np.add.reduceat(values, first) / counts[:, None]
-        for values in (np.unwrap(log.angles, axis=0), log.torques)
+        for values in (_unwrapped(log.angles, log.sliding), log.torques)
     )
     if len(time) < LEAST_ROWS:
         raise ValueError(
@@ -63,17 +63,21 @@ def split(log: Log, dt: float) -> list[Stretch]:
     if np.quantile(turned / (time[span:] - time[:-span]), 0.9) > min(FASTEST, 1.5 / typical):
         raise ValueError(
             f"{log.name} turns too fast to follow. If its values are not in radians and seconds, "
-            "give their units (--angle-unit, --time-unit)."
+            "give their units (--angle-unit, --time-unit); if they are the motors', --gear-ratios."
         )
 
     piece = np.cumsum(np.append(0, _jumps(time, angles, least=0.003)))
     kept = np.bincount(piece)[piece] > LONGEST_SPIKE
-    time, angles, torques = time[kept], np.unwrap(angles[kept], axis=0), torques[kept]
+    time, angles, torques = time[kept], _unwrapped(angles[kept], log.sliding), torques[kept]
     if len(time) < LEAST_ROWS:
         return []
     cuts = 1 + np.flatnonzero((np.diff(time) > gap) | _jumps(time, angles, least=0.05))
     parts = zip(*(np.split(x, cuts) for x in (time, angles, _despiked(torques))), strict=True)
     return [Stretch(log.log, log.name, *part) for part in parts if len(part[0]) >= LEAST_ROWS]
+
+
+def _unwrapped(angles: Array, sliding: Mask) -> Array:
+    return np.where(sliding, angles, np.unwrap(angles, axis=0))
 
 
 def _jumps(time: Array, angles: Array, least: float) -> Mask:

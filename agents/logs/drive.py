@@ -15,6 +15,10 @@ class Drive(NamedTuple):
     driven: tuple[int, ...]
     losses: Array
 
+    @classmethod
+    def ideal(cls, driven: tuple[int, ...]) -> "Drive":
+        return cls(driven, np.zeros(len(driven)))
+
     def drag(self, states: Array, torques: Array) -> Array:
         """The torque that a loss of 1 would take."""
         speeds = states[..., states.shape[-1] // 2 :][..., self.driven]
@@ -23,6 +27,12 @@ class Drive(NamedTuple):
 
     def deliver(self, states: Array, torques: Array) -> Array:
         return torques - self.losses * self.drag(states, torques)
+
+    def demand(self, speeds: Array, delivered: Array) -> Array:
+        """The inverse of ``deliver``, at these speeds of the driven joints."""
+        opposed = np.tanh(speeds / SLIP_SPEED) * np.sign(delivered)
+        logged: Array = delivered / (1 - self.losses * opposed)
+        return logged
 
     def simulate(self, dynamics: Dynamics, starts: Array, torques: Array) -> Array:
         """The states (plans, steps + 1, states) under the logged kind of torques."""

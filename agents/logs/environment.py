@@ -1,5 +1,6 @@
 """A fitted model as a Gymnasium environment, to try controllers on."""
 
+import math
 import os
 from contextlib import suppress
 from dataclasses import dataclass
@@ -10,6 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 import motorlearn
+from motorlearn.agents.logs.timing import MEMORY
 from motorlearn.agents.storage.archive import is_storable
 from motorlearn.arrays import Array
 from motorlearn.files import PathLike
@@ -28,8 +30,12 @@ class Simulator(Protocol):
     driven: tuple[int, ...]
     transitions: tuple[Array, Array, Array]
     torque_limits: Array
+    delay: float
+    lag: float
 
-    def simulate(self, state: ArrayLike, torques: ArrayLike) -> Array: ...
+    def simulate(
+        self, state: ArrayLike, torques: ArrayLike, earlier: ArrayLike | None = None
+    ) -> Array: ...
 
 
 @dataclass(frozen=True)
@@ -50,7 +56,8 @@ class FittedEnv(gym.Env[Array, Any]):
     """An arm that moves as a fitted model says. It describes its task, so every arm agent runs.
 
     The observation is the angles, the speeds and the elapsed fraction of the episode. The action is
-    each torque as a fraction of its limit. ``reset(options={"state": ...})`` starts anywhere.
+    each torque as a fraction of its limit, and reaches its joint through the model's delay and lag.
+    ``reset(options={"state": ...})`` starts anywhere, with the motors off.
 
     Args:
         model: A fitted model, or its file.
@@ -106,6 +113,7 @@ class FittedEnv(gym.Env[Array, Any]):
     ) -> tuple[Array, dict[str, Any]]:
         check_names("reset option", options or (), ["state"])
         self._state, self._step = self._allowed((options or {}).get("state", self._start)), 0
+        self._commands = np.zeros((math.ceil(MEMORY / self.model.dt), len(self.model.driven)))
         super().reset(seed=seed)
         return np.append(self._state, 0.0), {}
 
@@ -118,7 +126,10 @@ class FittedEnv(gym.Env[Array, Any]):
         )
         after = self._state  # Where the model diverges, the arm stays as it is.
         with suppress(ValueError):
-            after = self.model.simulate(after, torque[None])[1].clip(-self._bounds, self._bounds)
+            earlier = self._commands if self.model.delay or self.model.lag else None
+            after = self.model.simulate(after, torque[None], earlier)[1]
+            after = after.clip(-self._bounds, self._bounds)
+        self._commands = np.vstack([self._commands[1:], torque])
         rows = Steps(
             self._state[None], torque[None], after[None], np.array([self._step]), np.empty(0)
         )

@@ -1,224 +1,247 @@
 """``fit_model``: from a robot's logs to a model of its dynamics."""
 
+import dataclasses
 from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from motorlearn.agents.dynamics.catalogue import MODELS, make_arm_model
-from motorlearn.agents.dynamics.motion import MotionModel
+from motorlearn.agents.dynamics.catalogue import MODELS
 from motorlearn.agents.dynamics.rigid_algebra import MAX_JOINTS
 from motorlearn.agents.dynamics.rigid_series import LONGEST_SERIES
-from motorlearn.agents.logs.checks import check_determined, check_enough, check_predicts
-from motorlearn.agents.logs.cleaning import (
-    Motion,
-    Windows,
-    choose_cutoff,
-    coasting_errors,
-    smooth_all,
-    split,
-    windows,
+from motorlearn.agents.logs import checks, units
+from motorlearn.agents.logs import columns as naming
+from motorlearn.agents.logs.candidates import (
+    Fit,
+    as_network,
+    fit_to_motion,
+    fit_to_torques,
+    with_residual,
 )
-from motorlearn.agents.logs.drive import Drive
-from motorlearn.agents.logs.identification import (
-    Identification,
-    moving,
-    rigid_model,
-    seems_in_degrees,
-    trust,
-)
+from motorlearn.agents.logs.cleaning import choose_cutoff, smooth_all, split
+from motorlearn.agents.logs.columns import Columns, listed, select
+from motorlearn.agents.logs.evidence import Evidence
+from motorlearn.agents.logs.geometry import Geometry, match_joints, read_geometry
+from motorlearn.agents.logs.identification import moving, seems_in_degrees
 from motorlearn.agents.logs.model import FittedModel
-from motorlearn.agents.logs.reading import Columns, Source, read_logs
-from motorlearn.arrays import Array, Indices, Mask
+from motorlearn.agents.logs.reading import Run, Sources, open_runs, read_runs, resolved
+from motorlearn.arrays import Data
+from motorlearn.files import PathLike
 from motorlearn.kernel import one_thread
-from motorlearn.options import check_choice, check_count, check_number
+from motorlearn.options import check_choice, check_flag, check_number
 
-WINDOW = 0.2  # seconds of prediction that a model is fitted to
-MOST_WINDOWS = 500
-MOST_STEPS = 4000  # that a model is fitted to
-KEPT_STEPS = 1000  # that it keeps, to start an agent off
-PASSIVE = (None, "", "-")
+Names: TypeAlias = str | int | Sequence[str | int | None]
+
+KEPT_STEPS = 1000  # that a model keeps, to start an agent off
+CLOSE = 0.02  # of the torques. A short arm that errs by less needs no other kind of fit.
+BETTER = 0.6  # of its errors, which another kind must then come under
 
 
 def fit_model(
-    logs: Source | Sequence[Source],
+    logs: Sources | None = None,
     *,
-    angles: str | Sequence[str],
-    torques: str | Sequence[str | None],
-    time: str = "time",
+    angles: Names | ArrayLike | None = None,
+    torques: Names | ArrayLike | None = None,
+    time: str | int | ArrayLike = "time",
+    torque_logs: Sources | None = None,
+    rate: float | None = None,
+    topic: str | None = None,
+    sliding: Names | None = None,
+    gear_ratios: str | ArrayLike | None = None,
+    torque_constants: str | ArrayLike | None = None,
+    currents: bool = False,
+    geometry: PathLike | None = None,
     model: str = "lagrangian",
     dt: float = 0.01,
     cutoff: float | None = None,
     time_unit: str | None = None,
     angle_unit: str | None = None,
+    torque_unit: str | None = None,
     max_doubt: float = 0.15,
 ) -> FittedModel:
-    """Fit the dynamics of a chain of revolute joints to logs of its motion.
+    """Fit the dynamics of a chain of joints to logs of its motion.
 
     Args:
-        logs: One run or several, each a CSV file or a table such as a dict or a DataFrame.
-        angles: The column of each joint's angle, from the base out, each measured from the link
-            before. Names may come in one string, with commas between.
-        torques: The column of each joint's torque, with "-" or None for a passive joint.
+        logs: One run or several, each a CSV or NumPy file, a ROS bag, an array, or a table such as
+            a dict or a DataFrame. With none, ``angles``, ``torques`` and ``time`` are the arrays.
+        angles: The joints' columns from the base out, each measured from the link before: names,
+            numbers from 1, ranges such as "2-8" or patterns such as "q*". They may come in one
+            string, with commas between.
+        torques: The torques' columns, with "-" or None for a passive joint.
         time: The column of times, which are numbers or clock times.
+        torque_logs: Where each run's torques are, if they are apart. Then ``angles`` and
+            ``torques`` are by default every column but the time.
+        rate: Rows a second, for logs with no times.
+        topic: The JointState topic, if a bag has several.
+        sliding: The joints that slide, by their angles' names or their numbers from 1.
+        gear_ratios: For logs of the motors: each one's turn for a turn of its joint; or the matrix
+            N for which they turn by N·q; or text such as "32,45,32,3:2=32", in which motor 3 also
+            turns 32 times with joint 2.
+        torque_constants: What the torques' columns are multiplied by, such as N·m/A.
+        currents: Whether each torque's column has an unknown scale of its own.
+        geometry: A URDF of the arm.
         model: "lagrangian", "hyperbf" or "lwr".
         dt: The model's step in seconds.
         cutoff: The smoothing filter's, in Hz. By default, chosen from the motion's spectrum.
-        time_unit: "s", "ms", "us", "ns", "min" or "days". By default, the header's, or seconds.
-        angle_unit: "rad", "mrad", "deg" or "rev". By default, the header's, or radians.
-        max_doubt: The most standard error to accept in a torque's effect, as a share of it.
+        time_unit, angle_unit, torque_unit: Such as "ms", "deg" and "Ncm". By default, the
+            header's, or else SI.
+        max_doubt: The most standard error to accept in the effect of a torque that only follows a
+            short arm's motion, as a share of it.
     """
-    joints, motors = _names(angles), _names(torques)
-    if len(motors) != len(joints) or not all(joints) or not any(motors):
-        raise ValueError(
-            f"Name an angle and a torque for each joint, with '-' as the torque of a passive one "
-            f"and at least one driven; there are {len(joints)} angles and {len(motors)} torques."
-        )
-    driven = tuple(joint for joint, name in enumerate(motors) if name)
-    columns = Columns(time, joints, tuple(filter(None, motors)), time_unit, angle_unit)
     dt = check_number("dt", dt, 1e-3, 0.1)
     max_doubt = check_number("max_doubt", max_doubt, 0, above=True)
     check_choice("model", model, MODELS)
-    check_count("The number of joints", len(joints), 1, MAX_JOINTS)
     if cutoff is not None:
         cutoff = check_number("cutoff", cutoff, 0.1)
+    if logs is None:
+        logs = _as_table(time, angles, torques)
+        time, angles, torques = "time", "angles", "torques"
+    joints, motors = (() if names is None else listed(names) for names in (angles, torques))
+    columns = Columns(
+        str(time), joints, motors, time_unit, angle_unit, torque_unit, rate=rate, topic=topic
+    )
+    runs = open_runs(logs, torque_logs, columns)
+    columns = _described(columns, runs[0], sliding, gear_ratios, torque_constants)
+    urdf = None if geometry is None else Path(geometry).read_bytes()
+    if urdf is not None:
+        names = match_joints(urdf, columns.angles)
+        slides = np.flatnonzero(read_geometry(urdf, names, {}).sliding)
+        columns = dataclasses.replace(columns, sliding=tuple(slides.tolist()))
 
-    stretches = [part for log in read_logs(logs, columns) for part in split(log, dt)]
+    read = read_runs(runs, columns)
+    idle, postures = checks.idle_joints(read, columns), np.median(read[0].angles, axis=0)
+    if idle:
+        columns = dataclasses.replace(columns, left_out=tuple(idle))
+        read = read_runs(runs, columns)
+    del runs
+    if len(columns.kept) > MAX_JOINTS:
+        raise ValueError(
+            f"A model's joints must be at most {MAX_JOINTS}, and these are {len(columns.kept)}: "
+            f"{', '.join(columns.joints[:20])}. Name fewer (--angles, --torques)."
+        )
+    currents = check_flag("currents", currents) or (
+        "A" in read[0].torque_units and torque_constants is None
+    )
+    known = placing = None
+    if urdf is not None:
+        held = {names[joint]: float(postures[joint]) for joint in idle}
+        known = read_geometry(urdf, tuple(names[joint] for joint in columns.kept), held)
+        placing = {"text": np.frombuffer(urdf, np.uint8), "names": known.names, "held": held}
+
+    stretches = [part for log in read for part in split(log, dt)]
     cutoff = cutoff or choose_cutoff(stretches, dt)
-    motions = smooth_all(stretches, dt, cutoff)
-    check_enough(motions, columns)
+    checks.check_enough(motions := smooth_all(stretches, dt, cutoff))
     # A trial model may diverge, and is then turned down.
-    with one_thread(), np.errstate(over="ignore", invalid="ignore"):
-        return _fit(model, motions, columns, driven, dt, cutoff, max_doubt)
+    with one_thread(), np.errstate(all="ignore"):
+        fit = _fit(model, Evidence(motions, dt), columns, cutoff, currents, known, max_doubt)
+        left_out = {columns.angles[joint]: reason for joint, reason in idle.items()}
+        return _finished(model, fit, columns, cutoff, left_out, placing)
 
 
-def _names(names: str | Sequence[str | None]) -> tuple[str, ...]:
-    listed = [name.strip() for name in names.split(",")] if isinstance(names, str) else names
-    return tuple("" if name in PASSIVE else str(name) for name in listed)
+def _as_table(time: Any, angles: Any, torques: Any) -> Data:
+    table = {"angles": angles, "torques": torques} | (
+        {} if isinstance(time, str) else {"time": time}
+    )
+    shapes = {name: np.shape(values) for name, values in table.items()}
+    if not all(shapes.values()) or len({shape[0] for shape in shapes.values()}) > 1:
+        raise ValueError(f"With no logs, give arrays that have a row for each time, not {shapes}.")
+    return table
+
+
+def _described(columns: Columns, run: Run, sliding: Any, gears: Any, constants: Any) -> Columns:
+    """The columns as the first run has them, with what the options say of each joint."""
+    if run.angles.shared and not columns.angles:  # A bag lists them in any order.
+        raise ValueError(
+            "Name the bag's joints from the base out (--angles). It has "
+            f"{', '.join(run.angles.cells.columns[1:])}."
+        )
+    columns = resolved(columns, run)
+    labels, joints = list(run.angles.cells), len(columns.angles)
+    own = [labels[select(labels, name, "")[0]] for name in columns.angles]
+    slides = {j for j, label in enumerate(own) if units.unit_in(label, units.LENGTH_UNITS)}
+    for name in () if sliding is None else listed(sliding):
+        # Numbers count joints here, even where the columns are numbered.
+        named = [f"joint {label}" if label.isdigit() else label for label in own]
+        slides |= {*select(named, name, "The sliding joints must be among the angles")}
+    return dataclasses.replace(
+        columns,
+        sliding=tuple(sorted(slides)),
+        gears=None if gears is None else naming.gear_matrix(gears, joints),
+        torque_constants=(
+            None if constants is None else naming.torque_constants(constants, len(columns.torques))
+        ),
+    )
 
 
 def _fit(
     name: str,
-    motions: list[Motion],
+    logs: Evidence,
     columns: Columns,
-    driven: tuple[int, ...],
-    dt: float,
     cutoff: float,
+    currents: bool,
+    geometry: Geometry | None,
     max_doubt: float,
-) -> FittedModel:
-    """Whatever the model, a rigid-body fit finds the pushes, the zeros and the drive's losses."""
-    joints, logs = len(columns.angles), {motion.log: motion.name for motion in motions}
-    owners = np.searchsorted(list(logs), [motion.log for motion in motions])
-    firsts = np.cumsum([0, *(len(motion.torques) for motion in motions)])
-    long, fitted_to = _windows(motions, dt)
-    states, torques, next_states, places = _steps(motions, min(MOST_STEPS, 15_000 // joints))
-    if not columns.angle_unit and seems_in_degrees(states, torques, next_states, driven, dt):
+) -> Fit:
+    """Whatever the model, a rigid-body fit finds the timing, the pushes and the zeros."""
+    driven, sliding = columns.driven, bool({*columns.sliding} & {*columns.kept})
+    all_driven, geared = len(driven) == logs.joints, sliding or geometry is not None
+    if geared and not (all_driven and name == "lagrangian"):
+        raise ValueError(
+            "Sliding joints and a geometry need the lagrangian model, and a torque at every joint."
+        )
+    if not (columns.angle_unit or sliding) and seems_in_degrees(*logs.steps, driven, logs.dt):
         raise ValueError(
             "The angles make far more sense as degrees than as radians: give their unit "
-            "(--angle-unit)."
+            "(--angle-unit), or if they are the motors', --gear-ratios."
         )
-    rigid = Identification(fitted_to, owners[fitted_to.motion], len(logs), driven, dt)
-    rigid.fit(states, torques, next_states)
+    if all_driven and (geared or currents or len(columns.shafts) or logs.joints > LONGEST_SERIES):
+        fit = fit_to_torques(logs, columns, currents, geometry)
+    else:
+        fit = fit_to_motion(logs, driven, cutoff)
+        checks.check_determined(fit, columns, max_doubt)
+        if all_driven and (fit.held_out.torque > CLOSE * logs.samples.torques.std(axis=0)).any():
+            rival = fit_to_torques(logs, columns, currents, geometry)
+            fit = rival if _is_better(rival, fit) else fit
+    fit = with_residual(fit) if name == "lagrangian" else as_network(name, fit, driven)
+    checks.check_predicts(name, fit, columns)
+    return fit
 
-    own = owners[np.searchsorted(firsts, places, side="right") - 1]
-    states, next_states = (rigid.corrected(x, own) for x in (states, next_states))
-    long = long._replace(states=rigid.corrected(long.states, owners[long.motion, None]))
-    trusted = rigid.trusted(states, torques, next_states)
-    weights, seconds = trusted * moving(states), float(firsts[-1] * dt)
-    # Smoothing leaves about one independent measurement in each cycle of the cutoff.
-    doubt = rigid.doubt(states, torques, next_states, weights, min(len(states), cutoff * seconds))
-    check_determined(doubt, columns, max_doubt)
 
-    steps = states, rigid.drive.deliver(states, torques), next_states, weights
-    learned = _learn(name, rigid, steps, *_hold_out(places, long, firsts))
-    check_predicts(name, _errors(learned, rigid.drive, long), coasting_errors(long, dt), False)
+def _is_better(rival: Fit, fit: Fit) -> bool:
+    """Whether it errs clearly less on the held-out torques, and no more on the motion."""
+    ours, theirs = rival.held_out, fit.held_out
+    torque, motion = (
+        np.log(x).mean() for x in (ours.torque / theirs.torque, ours.motion / theirs.motion)
+    )
+    return bool(torque < np.log(BETTER) and motion < 0)
+
+
+def _finished(
+    name: str, fit: Fit, columns: Columns, cutoff: float, left_out: Data, placing: Data | None
+) -> FittedModel:
+    logs, trusted = fit.evidence, fit.trust()
+    active = moving(logs.steps[0])
+    weights = trusted * active
     sound = np.flatnonzero(weights > 0.25 * np.median(weights) + 0.1 * weights.max())
     kept = np.unique(sound[np.linspace(0, len(sound) - 1, KEPT_STEPS).astype(int)])
     summary = {
-        "logs": list(logs.values()),
-        "stretches": len(motions),
-        "seconds": seconds,
-        "disturbed": float(np.average(trusted < 0.25, weights=moving(states))),
-        "offsets": rigid.offsets,
-        "doubt": doubt,
+        "logs": list({motion.log: motion.name for motion in logs.motions}.values()),
+        "stretches": len(logs.motions),
+        "seconds": logs.seconds,
+        "disturbed": float(np.average(trusted < 0.25, weights=active)),
+        "offsets": fit.offsets,
+        "doubt": fit.doubt,
+        "torque_errors": fit.held_out.whole,
+        "motion_errors": fit.held_out.motion,
+        "left_out": left_out,
+        "reversed": [columns.joints[joint] for joint in fit.reversed],
+        "in_si": fit.in_si,
     }
-    transitions = states[kept], torques[kept], next_states[kept]
-    limits = np.max([np.abs(motion.torques).max(axis=0) for motion in motions], axis=0)
-    return FittedModel(name, learned, rigid.drive, columns, cutoff, transitions, limits, summary)
-
-
-def _windows(motions: list[Motion], dt: float) -> tuple[Windows, Windows]:
-    """Those that a model is judged on, and those that rigid links are fitted to."""
-    lengths = [len(motion.torques) for motion in motions]
-    typical = np.quantile(lengths, 0.5, weights=lengths, method="inverted_cdf")
-    length = max(min(round(WINDOW / dt), int(typical) // 2), 1)
-    long = windows(motions, length, max(length // 4, 1), min(MOST_WINDOWS, 20_000 // length))
-    if long.states.shape[2] <= 2 * LONGEST_SERIES:
-        return long, long
-    # A long chain's many numbers need many windows, which are short so as to cost no more.
-    short = max(length // 6, 1)
-    return long, windows(motions, short, short, min(3 * MOST_WINDOWS, 15_000 // short))
-
-
-def _steps(motions: list[Motion], most: int) -> tuple[Array, Array, Array, Indices]:
-    """At most this many steps in order, few of them at rest, and their places among all."""
-    states = np.concatenate([motion.states[:-1] for motion in motions])
-    keys = np.random.default_rng(0).exponential(size=len(states)) / moving(states)
-    chosen = np.sort(np.argsort(keys)[:most])
-    return (
-        states[chosen],
-        np.concatenate([motion.torques for motion in motions])[chosen],
-        np.concatenate([motion.states[1:] for motion in motions])[chosen],
-        chosen,
+    states, torques, next_states = (x[kept] for x in logs.steps)
+    limits = np.max([np.abs(motion.torques).max(axis=0) for motion in logs.motions], axis=0)
+    transitions = states, torques, next_states
+    return FittedModel(
+        name, fit.plant, fit.timing, columns, cutoff, transitions, limits, summary, placing
     )
-
-
-def _hold_out(places: Indices, data: Windows, firsts: Indices) -> tuple[Mask, Windows]:
-    """Which steps are outside every third block of the motions, and the windows inside those."""
-    block, starts = max((places[-1] + 1) // 6, 1), firsts[data.motion] + data.start
-    ends = starts + data.torques.shape[1] - 1
-    unseen = (starts // block % 3 == 1) & (ends // block == starts // block)
-    return places // block % 3 != 1, Windows(*(part[unseen] for part in data))
-
-
-def _learn(
-    name: str,
-    rigid: Identification,
-    steps: tuple[Array, Array, Array, Array],
-    seen: Mask,
-    unseen: Windows,
-) -> MotionModel:
-    """The model, once a trial fit to the ``seen`` steps has earned it on the ``unseen`` windows."""
-    shape, drive = (rigid.joints, rigid.drive.driven, rigid.model.form.dt), rigid.drive
-    lagrangian = name == "lagrangian"
-
-    def unfitted() -> MotionModel:
-        return rigid_model(*shape, network=True)[1] if lagrangian else make_arm_model(name, *shape)
-
-    if lagrangian and (rigid.joints > LONGEST_SERIES or not len(unseen.start)):
-        return rigid.model
-    if len(unseen.start):
-        states, torques, next_states, weights = (x[seen] for x in steps)
-        trial = unfitted().fit(states, torques, next_states, weights)
-        errors, coasting = _errors(trial, drive, unseen), coasting_errors(unseen, trial.form.dt)
-        if not lagrangian:
-            check_predicts(name, errors, coasting, held_out=True)
-        elif not _network_helps(errors, _errors(rigid.model, drive, unseen), coasting, unseen):
-            return rigid.model
-    return unfitted().fit(*steps)
-
-
-def _network_helps(errors: Array, without: Array, coasting: Array, data: Windows) -> bool:
-    """Whether a residual network halves an error that matters, as it does for a spring."""
-    base = moving(data.states).mean(axis=1)
-    aided, rigid = (
-        np.average((x**2).sum(axis=1), weights=base * trust(x, 0 * x, base))
-        for x in (errors, without)
-    )
-    return bool(rigid > 4 * aided and rigid > 0.01**2 * np.mean(coasting**2))
-
-
-def _errors(model: MotionModel, drive: Drive, data: Windows) -> Array:
-    """The errors of angle at the windows' ends."""
-    ends = drive.simulate(model.dynamics(), data.states[:, 0], data.torques)[:, -1]
-    errors: Array = np.nan_to_num(ends - data.states[:, -1], nan=1e3)[:, : model.form.angles]
-    return errors.clip(-1e3, 1e3)

@@ -8,15 +8,17 @@ a fifth of a second, by Gauss–Newton.
 from functools import partial
 
 import numpy as np
-from scipy import linalg
 
 from motorlearn.agents.dynamics.catalogue import arm_form, arm_inputs
 from motorlearn.agents.dynamics.gated import GatedHyperBF
 from motorlearn.agents.dynamics.motion import MotionModel
 from motorlearn.agents.dynamics.rigid_body import RigidBody
 from motorlearn.agents.dynamics.rigid_chain import Chain
+from motorlearn.agents.dynamics.rigid_series import LONGEST_SERIES
 from motorlearn.agents.logs.cleaning import Windows, coasting_errors
 from motorlearn.agents.logs.drive import Drive
+from motorlearn.agents.logs.linearised import Linearised, inverse_precision
+from motorlearn.agents.logs.plants import LearnedPlant, Plant
 from motorlearn.agents.planning.dynamics import encode, evaluate
 from motorlearn.arrays import Array, Indices
 
@@ -50,6 +52,19 @@ def trust(errors: Array, sizes: Array, weights: Array) -> Array:
     return share
 
 
+def step_errors(plant: Plant, states: Array, torques: Array, next_states: Array) -> Array:
+    """The errors of speed after one step."""
+    predicted = plant.simulate(states, torques[:, None])[:, 1]
+    errors: Array = np.nan_to_num(predicted - next_states, nan=1e6)[:, states.shape[1] // 2 :]
+    return errors
+
+
+def trust_steps(plant: Plant, states: Array, torques: Array, next_states: Array) -> Array:
+    """The trust in each of these steps, whose angles are the model's."""
+    errors = step_errors(plant, states, torques, next_states)
+    return trust(errors, (next_states - states)[:, errors.shape[1] :], moving(states))
+
+
 def seems_in_degrees(
     states: Array, torques: Array, next_states: Array, driven: tuple[int, ...], dt: float
 ) -> bool:
@@ -57,6 +72,8 @@ def seems_in_degrees(
     joints, misses = states.shape[1] // 2, []
     if np.ptp(states[:, :joints], axis=0).max() < 2 * np.pi:
         return False
+    if joints > LONGEST_SERIES:  # Two fits would be slow, and few of a long arm's joints go round.
+        return bool(np.median(np.ptp(states[:, :joints], axis=0)) > 4 * np.pi)
     for unit in (1.0, np.pi / 180):
         model = rigid_model(joints, driven, dt)[1]
         model.fit(unit * states, torques, unit * next_states, moving(states), tune=False)
@@ -66,30 +83,31 @@ def seems_in_degrees(
 
 
 class Identification:
-    """A rigid-body model, its drive's losses, and how far each log's angles are from the model's.
+    """A rigid-body model, its drive, and how far each log's angles are from the model's."""
 
-    Args:
-        data: Windows of the logs.
-        owners: The log that each window is from, counted from 0 to ``logs``.
-    """
-
-    def __init__(
-        self, data: Windows, owners: Indices, logs: int, driven: tuple[int, ...], dt: float
-    ) -> None:
-        self.data, self.owners, self.joints = data, owners, data.states.shape[2] // 2
+    def __init__(self, joints: int, logs: int, driven: tuple[int, ...], dt: float) -> None:
+        self.joints = joints
         self.body, self.model = rigid_model(self.joints, driven, dt)
-        self.drive = Drive(driven, np.zeros(len(driven)))
+        self.drive = Drive.ideal(driven)
         self.offsets = np.zeros((logs, self.joints))
-        well_seen = np.flatnonzero(np.bincount(owners, minlength=logs) >= LEAST_WINDOWS)
-        self._shifted = well_seen if len(well_seen) > 1 else well_seen[:0]
 
-    def fit(self, states: Array, torques: Array, next_states: Array) -> None:
-        """Start from these single steps, and refine on the windows."""
+    def start(self, states: Array, torques: Array, next_states: Array) -> Array:
+        """Fit to these single steps, and return the weight that each has earned."""
         weights = base = moving(states)
         for _ in range(3):
             self.model.fit(states, torques, next_states, weights, tune=False)
-            weights = base * self.trusted(states, torques, next_states)
+            weights = base * trust_steps(self.plant, states, torques, next_states)
+        return weights
 
+    @property
+    def plant(self) -> LearnedPlant:
+        return LearnedPlant(self.model, self.drive)
+
+    def refine(self, data: Windows, owners: Indices) -> None:
+        """Fit to these windows of the logs. ``owners`` is the log that each is from."""
+        self.data, self.owners = data, owners
+        well_seen = np.flatnonzero(np.bincount(owners) >= LEAST_WINDOWS)
+        self._shifted = well_seen if len(well_seen) > 1 else well_seen[:0]
         base = moving(self.data.states).mean(axis=1)
         sizes = coasting_errors(self.data, self.model.form.dt)
         self._assign(self._parameters())
@@ -109,55 +127,57 @@ class Identification:
             if not size or abs(after / (before @ before) - 1) < 0.003:
                 break
 
-    def trusted(self, states: Array, torques: Array, next_states: Array) -> Array:
-        """The trust in each of these steps, whose angles are the model's."""
-        errors = self._step_errors(states, torques, next_states)
-        return trust(errors, (next_states - states)[:, self.joints :], moving(states))
-
-    def doubt(
+    def linearised(
         self, states: Array, torques: Array, next_states: Array, weights: Array, independent: float
-    ) -> Array:
-        """The standard error of each torque's effect on the accelerations, as a share of it.
+    ) -> Linearised:
+        """Steps' accelerations, which hold as much as ``independent`` measurements would.
 
-        The steps hold as much as ``independent`` measurements would. Dropped terms count too: where
-        torque follows the motion, dropping one settles on a model that fits these logs alone. So
-        does the bias that a Gauss–Newton step with all of them would remove.
+        Dropped terms count too: where torque follows the motion, dropping one settles on a model
+        that fits these logs alone.
         """
-        n, middle = self.joints, (states + next_states) / 2
-        inputs = encode(np.hstack([middle, self.drive.deliver(middle, torques)]), n)
-        nudges = np.eye(inputs.shape[1])[3 * n :]
-        usual, slopes = evaluate(self.body.kernel(), inputs, n), self.body.links.slopes(inputs)
-        effects = np.stack([evaluate(self.body.kernel(), inputs + e, n) - usual for e in nudges], 2)
-        errors = self._step_errors(states, torques, next_states) / self.model.form.dt
+        middle = (states + next_states) / 2
+        inputs = encode(np.hstack([middle, self.drive.deliver(middle, torques)]), self.joints)
+        usual, effects = self._effects(inputs)
+        errors = step_errors(self.plant, states, torques, next_states) / self.model.form.dt
         shares = weights / weights.sum()
         whitener = np.sqrt(independent * shares)[:, None, None] * _whitener(errors, shares, usual)
-        by_losses = effects * self.drive.drag(middle, torques)[:, None]
-        design = np.concatenate(whitener @ np.concatenate([slopes, by_losses], axis=2))
-        # Beforehand, any one term could account for all of the torque.
+        by_losses = 0.1 * effects * self.drive.drag(middle, torques)[:, None]
+        by_weights = self.body.links.slopes(inputs) * self._weight_sizes(inputs)
+        design = whitener @ np.concatenate([by_weights, by_losses], axis=2)
+        whitened = (whitener @ errors[..., None])[..., 0]
+        return Linearised(whitened, design, whitener @ effects, np.zeros(design.shape[2]))
+
+    def doubt(self, fit: Linearised, states: Array, torques: Array, next_states: Array) -> Array:
+        """The standard error of each torque's effect on the accelerations, as a share of it."""
+        middle = (states + next_states) / 2
+        inputs = encode(np.hstack([middle, self.drive.deliver(middle, torques)]), self.joints)
+        sizes, links = self._weight_sizes(inputs), self.body.links
+        covariance = fit.covariance()[: len(sizes), : len(sizes)] * np.outer(sizes, sizes)
+        few = inputs[:: max(len(inputs) // 100, 1)]
+        nudges = np.eye(inputs.shape[1])[3 * self.joints :]
+        changes = np.array([links.slopes(few + nudge) - links.slopes(few) for nudge in nudges])
+        variances = np.abs((changes @ covariance * changes).sum(axis=(2, 3)))
+        effects = (self._effects(few)[1] ** 2).sum(axis=1)
+        doubts: Array = np.median(np.sqrt(variances.T / effects), axis=0)
+        return np.nan_to_num(doubts, nan=np.inf)
+
+    def _effects(self, inputs: Array) -> tuple[Array, Array]:
+        """The accelerations, and what a unit of each torque adds to them."""
+        kernel, n = self.body.kernel(), self.joints
+        usual, nudges = evaluate(kernel, inputs, n), np.eye(inputs.shape[1])[3 * n :]
+        return usual, np.stack([evaluate(kernel, inputs + e, n) - usual for e in nudges], 2)
+
+    def _weight_sizes(self, inputs: Array) -> Array:
+        """Beforehand, any one term could account for all of the torque."""
+        usual = evaluate(self.body.kernel(), inputs, self.joints)
         squares = np.mean(self.body.links.design(inputs, usual) ** 2, axis=(0, 1))
-        sizes = np.mean(torques**2) / (squares + 1e-6 * squares.mean())
-        prior = np.append(
-            np.sqrt(sizes + 9 * self.body.links.weights**2), np.full(len(nudges), 0.1)
-        )
-        covariance = _posterior(design.T @ design, prior) * np.outer(prior, prior)
-        bias = covariance @ design.T @ (whitener @ errors[..., None]).ravel()
-        squared = (covariance + np.outer(bias, bias))[: len(sizes), : len(sizes)]
-        few = slice(None, None, max(len(inputs) // 100, 1))
-        changes = np.array([self.body.links.slopes(inputs[few] + e) - slopes[few] for e in nudges])
-        variances = np.abs((changes @ squared * changes).sum(axis=(2, 3)))
-        doubts: Array = np.median(np.sqrt(variances.T / (effects[few] ** 2).sum(axis=1)), axis=0)
-        return doubts
+        sizes = np.mean(inputs[:, 3 * self.joints :] ** 2) / (squares + 1e-6 * squares.mean())
+        return np.asarray(np.sqrt(sizes + 9 * self.body.links.weights**2))
 
     def corrected(self, states: Array, owners: Indices) -> Array:
         """States of these logs, with their angles as the model has them."""
         shifts: Array = np.hstack([self.offsets, 0 * self.offsets])[owners]
         return states + shifts
-
-    def _step_errors(self, states: Array, torques: Array, next_states: Array) -> Array:
-        """The errors of speed after one step."""
-        predicted = self.drive.simulate(self.model.dynamics(), states, torques[:, None])[:, 1]
-        errors: Array = np.nan_to_num(predicted - next_states, nan=1e6)[:, self.joints :]
-        return errors
 
     def _parameters(self) -> Array:
         parts = self.body.links.weights, self.drive.losses, self.offsets[self._shifted].ravel()
@@ -224,7 +244,7 @@ class Identification:
                 )
             live = variances > 0
             prior = np.sqrt(variances[live])
-            inverse = _posterior(gram[np.ix_(live, live)], prior)
+            inverse = inverse_precision(gram[np.ix_(live, live)] * np.outer(prior, prior))
             mean[:], determined = 0, np.zeros(len(start))
             mean[live] = prior * (inverse @ (prior * moments[live]))
             determined[live] = 1 - inverse.diagonal()
@@ -247,11 +267,3 @@ def _whitener(errors: Array, weights: Array, sizes: Array) -> Array:
         np.linalg.cholesky(covariance + floor * np.eye(len(covariance)))
     )
     return whitener
-
-
-def _posterior(gram: Array, prior: Array) -> Array:
-    """The weights' covariance, in units of their ``prior`` standard deviations."""
-    precision = gram * np.outer(prior, prior)
-    precision += np.diag(1 + 1e-12 * precision.diagonal())
-    inverse: Array = linalg.cho_solve(linalg.cho_factor(precision), np.eye(len(prior)))
-    return inverse

@@ -1,258 +1,236 @@
-"""Reading the named columns of a log, from a CSV file or a table in memory."""
+"""From a log's tables to the times, angles and torques of its joints, in SI."""
 
-import csv
-import io
-import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from itertools import chain, islice
+import dataclasses
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from pathlib import Path
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
-from charset_normalizer import from_bytes
 
-from motorlearn.agents.logs.cells import ANGLE_UNITS, TIME_UNITS, BadCell, Clock, Numbers, unit_in
-from motorlearn.arrays import Array, Indices
-from motorlearn.options import check_choice
+from motorlearn.agents.logs import units
+from motorlearn.agents.logs.cells import BadCell, clock_seconds, is_clock, numbers
+from motorlearn.agents.logs.columns import PASSIVE, Columns, find, select
+from motorlearn.agents.logs.tables import Source, Table, is_bag, open_bag, open_table
+from motorlearn.arrays import Array, Mask
 
-# A path, or a table whose columns are looked up by name, such as a dict or a DataFrame.
-Source: TypeAlias = Any
-_Reader: TypeAlias = Callable[[Sequence[str]], Array]
-
-MAX_BYTES = 2**30
-HEADER_WITHIN = 1000  # lines
-_FIRST, _CHUNK = 200, 20_000  # rows
-# Numbers say too little to rank encodings by, so those that spreadsheets write come in this order.
-_ENCODINGS = ["utf_8", "utf_16", "cp1252", "latin_1"]
-_CLOCK = "clock times"  # the label of a column that has been read as seconds
+Sources = Source | Iterable[Source]
 
 
-@dataclass(frozen=True)
-class Columns:
-    """Where a log keeps what. A unit of None is the one that its header gives, or else SI."""
+class Run(NamedTuple):
+    """One run's tables, which are the same one unless its torques are logged apart."""
 
-    time: str
-    angles: tuple[str, ...]
-    torques: tuple[str, ...]  # of the driven joints
-    time_unit: str | None = None
-    angle_unit: str | None = None
-
-    def __post_init__(self) -> None:
-        check_choice("time unit", self.time_unit or "s", TIME_UNITS)
-        check_choice("angle unit", self.angle_unit or "rad", ANGLE_UNITS)
-        keys = [_key(name) for name in self.names]
-        for name, key in zip(self.names, keys, strict=True):
-            if keys.count(key) > 1:
-                raise ValueError(f"The column {name!r} is named twice.")
-
-    @property
-    def names(self) -> tuple[str, ...]:
-        return (self.time, *self.angles, *self.torques)
+    angles: Table
+    torques: Table
 
 
 class Log(NamedTuple):
-    """One run, in seconds from its first row, radians and the log's own unit of torque."""
+    """One run, in seconds from its first row, radians or metres, and N·m or the log's own unit."""
 
     log: int  # its place among the logs
     name: str
     time: Array
     angles: Array
     torques: Array
+    sliding: Mask
+    torque_units: tuple[str | None, ...]  # once converted: "N·m", "A", another's name, or None
 
 
-def read_logs(sources: Source | Iterable[Source], columns: Columns) -> Iterator[Log]:
-    """Read and check one run or several."""
-    single = isinstance(sources, str | np.ndarray) or hasattr(sources, "keys")
-    listed = [sources] if single or not isinstance(sources, Iterable) else list(sources)
-    if not listed:
+def open_runs(logs: Sources, torque_logs: Sources | None, columns: Columns) -> list[Run]:
+    """Open one run or several. The ``columns`` need not have been ``resolved``."""
+    sources, apart = _listed(logs), _listed([] if torque_logs is None else torque_logs)
+    if not sources:
         raise ValueError("There are no logs.")
-    return (_read_log(source, columns, place) for place, source in enumerate(listed))
+    if apart and len(apart) != len(sources):
+        raise ValueError(f"There are {len(sources)} logs, but {len(apart)} logs of torques.")
+    names = [x for x in (columns.time, *columns.angles, *columns.torques) if not x.isdigit()]
+
+    def recognise(labels: Sequence[str]) -> int:
+        return sum(bool(find(labels, name)) for name in names)
+
+    runs = []
+    for place, source in enumerate(sources):
+        if is_bag(source):
+            runs.append(Run(*open_bag(Path(source), columns.topic)))
+            continue
+        table = torques = open_table(source, f"Table {place + 1}", recognise)
+        if apart:
+            torques = open_table(apart[place], f"Table {place + 1} of torques", recognise)
+        runs.append(Run(table, torques))
+    return runs
 
 
-def _read_log(source: Source, columns: Columns, place: int) -> Log:
-    name = f"Table {place + 1}"
-    if isinstance(source, str | os.PathLike):
-        name = str(source)
-        table, rows, labels = _read_file(Path(source), columns)
-    else:
-        table, rows, labels = _read_table(source, columns, name)
-    if len(table) < 2:
-        raise ValueError(f"{name} has {len(table)} rows of data, which is too few.")
-    joints = len(columns.angles)
-    time_unit = "s" if labels[0] == _CLOCK else columns.time_unit
-    # Whole microseconds, so that the clock's origin and format make no difference.
-    time = (table[:, 0] - table[0, 0]) * TIME_UNITS[
-        time_unit or unit_in(labels[0], TIME_UNITS) or "s"
-    ]
-    time = time.round(6)
-    if (back := np.flatnonzero(np.diff(time) < 0)).size:
+def resolved(columns: Columns, run: Run) -> Columns:
+    """With one label for each joint, in place of any patterns, ranges, matrices and omissions."""
+    apart = run.angles is not run.torques
+    if not (apart or (columns.angles and columns.torques)):
+        raise ValueError("Name the columns of the angles and the torques (--angles, --torques).")
+    angles = _labels(run.angles, columns.angles, columns)
+    alike = all(find(list(run.torques.cells), name) for name in angles)
+    torques = _labels(run.torques, columns.torques or (angles if alike else ()), columns)
+    if len(torques) != len(angles) or PASSIVE in angles or {*torques} <= {PASSIVE}:
         raise ValueError(
-            f"{name}, row {rows[back[0] + 1]}: time runs backwards, by "
-            f"{time[back[0]] - time[back[0] + 1]:.6g} s. Keep each run in a file of its own."
+            f"Name an angle and a torque for each joint, with '-' as the torque of a passive one "
+            f"and at least one driven; there are {len(angles)} angles and {len(torques)} torques."
         )
-    units = [columns.angle_unit or unit_in(x, ANGLE_UNITS) or "rad" for x in labels[1 : 1 + joints]]
-    angles = table[:, 1 : 1 + joints] * [ANGLE_UNITS[unit] for unit in units]
-    return Log(place, name, time, angles, table[:, 1 + joints :])
+    passive = tuple(joint for joint, name in enumerate(torques) if name == PASSIVE)
+    torques = tuple(name for name in torques if name != PASSIVE)
+    for table, names in zip(run, (angles, torques) if apart else [angles + torques], strict=False):
+        places = [select(list(table.cells), x, table.name)[0] for x in names]
+        places += _time_column(table, columns)
+        if twice := [place for place in places if places.count(place) > 1]:
+            raise ValueError(f"The column {table.cells.columns[twice[0]]!r} is named twice.")
+    return dataclasses.replace(columns, angles=angles, torques=torques, passive=passive)
 
 
-def _key(label: object) -> str:
-    return " ".join(str(label).casefold().split())
+def read_logs(logs: Sources, columns: Columns, torque_logs: Sources | None = None) -> list[Log]:
+    """Read and check one run or several."""
+    return read_runs(open_runs(logs, torque_logs, columns), columns)
 
 
-def _find(labels: Sequence[object], name: str) -> list[int]:
-    """The columns of this name; failing that in any letter case, and then with a unit after it."""
-    keys, key = [_key(label) for label in labels], _key(name)
-    bare = [label.replace("[", "(").partition("(")[0].strip() for label in keys]
-    for wanted, found in ((name, labels), (key, keys), (key, bare)):
-        if places := [place for place, label in enumerate(found) if label == wanted]:
-            return places
+def read_runs(runs: list[Run], columns: Columns) -> list[Log]:
+    logs = [_read(run, columns, place) for place, run in enumerate(runs)]
+    for motor, name in enumerate(columns.motors):
+        if len(found := {log.torque_units[motor] for log in logs} - {None}) > 1:
+            raise ValueError(
+                f"The torque {name!r} is in {' in one log and in '.join(sorted(map(str, found)))} "
+                "in another. Convert them to one unit."
+            )
+    return logs
+
+
+def _listed(sources: Sources) -> list[Source]:
+    single = isinstance(sources, str | np.ndarray) or hasattr(sources, "keys")
+    return [sources] if single or not isinstance(sources, Iterable) else list(sources)
+
+
+def _labels(table: Table, names: tuple[str, ...], columns: Columns) -> tuple[str, ...]:
+    """With no names, those of every column but the time. A name for one column is kept."""
+    labels = list(table.cells)
+    if not names:
+        timed = _time_column(table, columns)
+        return tuple(x for place, x in enumerate(labels) if place not in timed and x.strip())
+    found = []
+    for name in names:
+        places = [] if name == PASSIVE else select(labels, name, table.name + table.header)
+        loose = len(places) > 1 or "*" in name or name.isdigit()
+        found += [labels[place] for place in places] if loose else [name]
+    return tuple(found)
+
+
+def _time_column(table: Table, columns: Columns) -> list[int]:
+    """Its place, if there is one."""
+    with suppress(ValueError):
+        return select(list(table.cells), columns.time, table.name)
     return []
 
 
-def _places(labels: Sequence[object], columns: Columns, where: str) -> list[int]:
-    found = [_find(labels, name) for name in columns.names]
-    for name, places in zip(columns.names, found, strict=True):
-        if len(places) != 1:
-            cause = "more than one" if places else "no"
-            listed = ", ".join(" ".join(str(label).split())[:40] for label in labels[:40])
-            raise ValueError(
-                f"{where}: there is {cause} column {name!r}. The columns are {listed}."
-            )
-    return [places[0] for places in found]
+def _read(run: Run, columns: Columns, place: int) -> Log:
+    if run.angles is run.torques:
+        time, values, labels = _columns(run.angles, columns.angles + columns.torques, columns)
+    else:
+        time, values, labels = _joined(run, columns)
+    name, joints = run.angles.name, len(columns.angles)
+    sliding = np.isin(np.arange(joints), columns.sliding)
+    sizes = [_angle_size(name, *pair, columns) for pair in zip(labels, sliding, strict=False)]
+    named = [columns.torque_unit or units.unit_in(x, units.TORQUE_UNITS) for x in labels[joints:]]
+    angles = values[:, :joints] * sizes
+    scales = np.array([units.TORQUE_UNITS.get(unit or "", 1.0) for unit in named])
+    torques = values[:, joints:] * (scales * (columns.torque_constants or 1.0))
+    if columns.gears:  # Motors turn by N·q, so by virtual work the joints get Nᵀ·τ.
+        gears = np.array(columns.gears)
+        angles = np.linalg.solve(gears, angles.T).T
+        torques = torques @ gears[np.ix_(columns.powered, columns.powered)]
+    kinds = [
+        ("A" if unit in units.CURRENT_UNITS else "N·m") if unit else units.bracketed(label)
+        for unit, label in zip(named, labels[joints:], strict=True)
+    ]
+    if columns.left_out:
+        motors = [columns.powered.index(columns.kept[joint]) for joint in columns.driven]
+        angles, torques = angles[:, columns.kept], torques[:, motors]
+        kinds = [kinds[motor] for motor in motors]
+    # Whole microseconds, so that the clock's origin and format make no difference.
+    time = (time - time[0]).round(6)
+    return Log(place, name, time, angles, torques, sliding[columns.kept], tuple(kinds))
 
 
-def _read_table(source: Any, columns: Columns, name: str) -> tuple[Array, Indices, list[str]]:
-    import pandas as pd
-
-    if not hasattr(source, "keys"):
-        raise ValueError(f"A log is a path or a table of columns, not a {type(source).__name__}.")
-    frame = pd.DataFrame(source)
-    frame = frame.iloc[:, _places(list(frame.columns), columns, name)]
-    labels = [str(label) for label in frame.columns]
-    parts: list[Array] = []
-    for label, (_, cells) in zip(labels, frame.items(), strict=True):
-        if cells.dtype.kind in "mM" and not parts:
-            cells, labels[0] = (cells - cells.min()).dt.total_seconds(), _CLOCK
-        values = pd.to_numeric(cells, errors="coerce").to_numpy(dtype=float, na_value=np.nan)
-        if (bad := np.flatnonzero(~np.isfinite(values))).size:
-            cause = f"holds {str(cells.iloc[bad[0]])[:40]!r}, which is not a number"
-            raise ValueError(f"{name}, row {bad[0]}: the column {label!r} {cause}.")
-        parts.append(values)
-    return np.column_stack(parts), np.arange(len(frame)), labels
-
-
-def _read_file(path: Path, columns: Columns) -> tuple[Array, Indices, list[str]]:
-    """The named columns' values, each row's line in the file, and each column's label."""
-    if path.stat().st_size > MAX_BYTES:
-        raise ValueError(f"{path} is larger than {MAX_BYTES:,} bytes. Split it into several logs.")
-    raw = path.read_bytes()
-    possible = [match.encoding for match in from_bytes(raw, threshold=9, cp_isolation=_ENCODINGS)]
-    encoding = min(possible, key=_ENCODINGS.index, default=_ENCODINGS[-1])
-    lines: Iterator[str] = io.TextIOWrapper(io.BytesIO(raw), encoding)
-    top = [line.lstrip("\ufeff") for line in islice(lines, HEADER_WITHIN)]
-    if any("\0" in line for line in top):
-        raise ValueError(f"{path} is not a text file. Save the log as CSV.")
-    skipped, header, delimiter = _header(top, columns, path)
-    places = _places(header, columns, f"{path}, row {skipped}")
-    labels = [header[place] for place in places]
-    lines = chain(top[skipped:], lines)
-    rows = _rows(lines, skipped, delimiter, len(header), places, path)
-
-    first = list(islice(rows, _FIRST))
-    if first:
-        skipped = first[-1][0]
-    if first and not any(map(str.isdigit, "".join(first[0][1:]))):
-        units = [unit_in(cell, TIME_UNITS | ANGLE_UNITS) for cell in first[0][1:]]
-        if any(units) or not "".join(first[0][1:]).strip("-[]() "):  # a row of units
-            labels = [unit or label for unit, label in zip(units, labels, strict=True)]
-            del first[0]
-    numbers = Numbers()
-    readers: list[_Reader] = [numbers] * len(places)
-    if first and ":" in first[0][1]:
-        readers[0], labels[0] = Clock(), _CLOCK
-    blocks = [_values(first, readers, columns, path)]
-    # Lines of plain numbers go straight to NumPy, until there is one that needs a closer look.
-    while numbers.mark and (chunk := list(islice(lines, _CHUNK))):
-        if (block := _plain(chunk, numbers.mark, delimiter, len(header), places)) is None:
-            lines = chain(chunk, lines)
-            break
-        blocks.append(np.column_stack([skipped + 1 + np.arange(len(chunk)), block]))
-        skipped += len(chunk)
-    rows = _rows(lines, skipped, delimiter, len(header), places, path)
-    while more := list(islice(rows, _CHUNK)):
-        blocks.append(_values(more, readers, columns, path))
-    table = np.concatenate(blocks)
-    return table[:, 1:], table[:, 0].astype(np.int64), labels
+def _joined(run: Run, columns: Columns) -> tuple[Array, Array, list[str]]:
+    """The torques at the angles' times, wherever both are logged."""
+    time, angles, labels = _columns(run.angles, columns.angles, columns)
+    untimed = bool(columns.rate) or not _time_column(run.torques, columns)
+    by_rows = dataclasses.replace(columns, rate=1.0) if untimed else columns
+    others, torques, more = _columns(run.torques, columns.torques, by_rows)
+    if untimed and len(others) != len(time):
+        raise ValueError(
+            f"{run.angles.name} has {len(time):,} rows and {run.torques.name} has {len(others):,}. "
+            "Without times in both, they must have the same rows."
+        )
+    if untimed or np.array_equal(time, others):
+        return time, np.hstack([angles, torques]), labels + more
+    last = np.searchsorted(others, time, side="right") - 1
+    covered = (last >= 0) & (time - others[last] <= 3 * np.quantile(np.diff(others), 0.9))
+    if covered.sum() < 2:
+        raise ValueError(f"{run.angles.name} and {run.torques.name} have no times in common.")
+    # Each torque stands for the time until the next, so it is taken from the middle of that.
+    centres, wanted = (x + np.gradient(x) / 2 for x in (others, time))
+    torques = np.column_stack([np.interp(wanted, centres, column) for column in torques.T])
+    return time[covered], np.hstack([angles, torques])[covered], labels + more
 
 
-def _values(rows: list[list[Any]], readers: list[_Reader], columns: Columns, path: Path) -> Array:
-    """Each row's line number, and then the values of its cells."""
-    values = [np.array([row[0] for row in rows], dtype=float)]
-    for place, (name, read) in enumerate(zip(columns.names, readers, strict=True), 1):
+def _columns(
+    table: Table, names: tuple[str, ...], columns: Columns
+) -> tuple[Array, Array, list[str]]:
+    """The times in seconds, and the named columns' values and labels."""
+    where, timed = table.name + table.header, () if columns.rate else (columns.time,)
+    try:
+        places = [select(list(table.cells), name, where)[0] for name in (*names, *timed)]
+    except ValueError as error:
+        hint = " Name the column of times (--time), or give the rows a second (--rate)."
+        raise ValueError(
+            f"{error}{hint * bool(timed and not _time_column(table, columns))}"
+        ) from None
+    cells = table.cells.iloc[:, places]
+    if cells.iloc[:, 0].hasnans:  # Blank rows are dropped.
+        cells = cells[cells.iloc[:, : len(names) if table.shared else None].notna().any(axis=1)]
+    if len(cells) < 2:
+        raise ValueError(f"{table.name} has {len(cells)} rows of data, which is too few.")
+    labels, values = list(cells), []
+    parsed = (x for _, x in cells.iloc[:1000].items() if x.dtype.kind == "f")
+    marks = {table.mark} if any((x % 1 > 0).any() for x in parsed) else set()
+    clock = bool(timed) and is_clock(cells.iloc[:, -1])
+    for place, (label, column) in enumerate(cells.items()):
         try:
-            values.append(read([row[place] for row in rows]))
+            values.append(
+                clock_seconds(column) if clock and place == len(names) else numbers(column, marks)
+            )
         except BadCell as error:
             row, cause = error.args
-            raise ValueError(f"{path}, row {rows[row][0]}: the column {name!r} {cause}.") from None
-    return np.column_stack(values)
-
-
-def _plain(
-    lines: list[str], mark: str, delimiter: str, width: int, places: list[int]
-) -> Array | None:
-    """The wanted columns, if every line is a full row of finite numbers with this decimal mark."""
-    text, unusual = "".join(lines), set('"#.,') - {mark, delimiter}
-    counts = {line.count(delimiter) for line in lines}
-    if mark == delimiter or counts != {width - 1} or any(each in text for each in unusual):
-        return None
-    try:
-        rows = text.replace(mark, ".").split("\n")
-        values = np.loadtxt(rows, delimiter=delimiter, usecols=places, comments=None, ndmin=2)
-    except ValueError:
-        return None
-    return values if np.isfinite(values).all() else None
-
-
-def _header(lines: list[str], columns: Columns, path: Path) -> tuple[int, list[str], str]:
-    """The number, cells and delimiter of the line that holds the most of the named columns."""
-    best, most = None, 0
-    for number, line in enumerate(lines, 1):
-        line = line.lstrip("#% ").rstrip("\n ")
-        if len(line) > 100_000 or not any(_key(name) in _key(line) for name in columns.names):
-            continue
-        try:
-            delimiter = csv.Sniffer().sniff(line[:2000], ",;\t| ").delimiter
-            cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
-        except csv.Error:
-            continue
-        if (count := sum(bool(_find(cells, name)) for name in columns.names)) > most:
-            best, most = (number, cells, delimiter), count
-        if most == len(columns.names):
-            break
-    if best is None:
+            raise ValueError(f"{table.name}, row {row}: the column {label!r} {cause}.") from None
+    if columns.rate:
+        return np.arange(len(cells)) / columns.rate, np.array(values).T, labels
+    time, label = values.pop(), labels.pop()
+    if not clock:
+        time = time * _size(table.name, label, columns.time_unit, units.TIME_UNITS, "time")
+    if (back := np.flatnonzero(np.diff(time) < -5e-7)).size:
         raise ValueError(
-            f"{path}: none of the first {HEADER_WITHIN:,} rows is a header with the columns "
-            f"{', '.join(columns.names)}."
+            f"{table.name}, row {cells.index[back[0] + 1]}: time runs backwards, by "
+            f"{time[back[0]] - time[back[0] + 1]:.6g} s. Keep each run in a file of its own."
         )
-    return best
+    return np.maximum.accumulate(time), np.array(values).T, labels
 
 
-def _rows(
-    lines: Iterator[str], skipped: int, delimiter: str, width: int, places: list[int], path: Path
-) -> Iterator[list[Any]]:
-    """The line number and wanted cells of each row that is not blank or a comment."""
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
-    needed = max(places) + 1
-    try:
-        for cells in reader:
-            if not "".join(cells).strip():
-                continue
-            # A spreadsheet's errors, such as #N/A, are no comments.
-            if f"{cells[0]} ".startswith("# " if len(cells) >= needed else "#"):
-                continue
-            if len(cells) < needed or "".join(cells[width:]).strip():
-                raise csv.Error(f"it has {len(cells)} cells, and the header has {width}")
-            yield [skipped + reader.line_num, *[cells[place] for place in places]]
-    except csv.Error as error:
-        raise ValueError(f"{path}, row {skipped + reader.line_num}: {error}.") from None
+def _angle_size(name: str, label: str, sliding: bool, columns: Columns) -> float:
+    """A slider's column is a length, unless it is its motor's angle."""
+    known = units.LENGTH_UNITS if sliding and not columns.gears else units.ANGLE_UNITS
+    given = columns.angle_unit if columns.angle_unit in known else None
+    return _size(name, label, given, known, "angle")
+
+
+def _size(name: str, label: str, given: str | None, known: dict[str, float], kind: str) -> float:
+    unit = given or units.unit_in(label, known)
+    if unit is None and (unknown := units.bracketed(label)):
+        raise ValueError(
+            f"{name}: the column {label!r} is in {unknown!r}, which is none of {', '.join(known)}. "
+            f"Convert it, or say which of those it is (--{kind}-unit)."
+        )
+    return known[unit] if unit else 1.0

@@ -49,7 +49,16 @@ def _with_fitted_models(value: Any) -> Any:
 
 def _fitted_model(data: Data) -> Data:
     rigid = data["name"] == "lagrangian"
-    return data | {"learned": _motion(data["learned"], rigid, data["driven"])}
+    joints = range(len(data["columns"]["angles"]))
+    # Its torques were taken as they were logged, whatever the header said.
+    columns = {"passive": tuple(j for j in joints if j not in data["driven"]), "torque_unit": "Nm"}
+    return data | {
+        "learned": _motion(data["learned"], rigid, data["driven"]),
+        "columns": data["columns"] | columns,
+        "arm": None,
+        "timing": (0.0, 0.0, 0.0),
+        "geometry": None,
+    }
 
 
 def _motion(data: Data, rigid: bool, driven: tuple[int, ...]) -> Data:

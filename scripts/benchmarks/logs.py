@@ -11,9 +11,10 @@ import numpy as np
 import pandas as pd
 
 from motorlearn.agents.dynamics.catalogue import MODELS
+from motorlearn.agents.logs.columns import Columns
 from motorlearn.agents.logs.fitting import fit_model
 from motorlearn.agents.logs.model import FittedModel
-from motorlearn.agents.logs.reading import Columns, read_logs
+from motorlearn.agents.logs.reading import read_logs
 from motorlearn.arrays import Array
 from motorlearn.kernel import jit
 from motorlearn.scripts.benchmarks.measure import Row, cpu_seconds, peak_mb

@@ -7,10 +7,13 @@ import pytest
 from scipy.integrate import odeint
 
 import motorlearn
-from motorlearn.agents.logs import fitting
+from motorlearn.agents.logs import evidence
 from motorlearn.agents.logs.cleaning import smooth_all, split
-from motorlearn.agents.logs.reading import Columns, read_logs
+from motorlearn.agents.logs.columns import Columns
+from motorlearn.agents.logs.reading import read_logs
 from motorlearn.scripts.benchmarks.logs import make_log, true_errors
+
+EIGHT = "\n".join(f"{name}{joint} = {name}" for name in "qu" for joint in range(7))
 
 
 def fit(logs, **options):
@@ -18,7 +21,7 @@ def fit(logs, **options):
 
 
 def stretches(table):
-    return split(next(read_logs(table, Columns("time", ("q",), ("u",)))), 0.01)
+    return split(read_logs(table, Columns("time", ("q",), ("u",)))[0], 0.01)
 
 
 def test_uneven_wrapped_spiky_rows_give_the_true_states_and_mean_torques():
@@ -153,7 +156,7 @@ def test_a_spreadsheets_copy_gives_the_same_model(log, model, tmp_path):
         ("u = u", {"torques": "u,-"}, "1 angles and 2 torques"),
         ("u = u", {"torques": "q"}, "named twice"),
         ("u = u", {"model": "lagrange"}, "Did you mean 'lagrangian'"),
-        ("u = u", {"angles": [*"abcdefgh"], "torques": [*"ijklmnop"]}, "joints must be"),
+        (EIGHT, {"angles": "q*", "torques": "u*"}, "joints must be at most 7"),
         ("u = u", {"dt": 0}, "dt must be"),
         ("u = u", {"time_unit": "h"}, "time unit"),
     ],
@@ -164,9 +167,10 @@ def test_what_cannot_be_fitted_is_refused(log, change, options, message):
 
 
 def test_a_model_that_diverges_is_not_returned(log, monkeypatch):
-    monkeypatch.setattr(fitting, "_errors", lambda _, __, data: np.full((len(data.start), 1), 9.0))
-    with pytest.raises(ValueError, match="diverges"):
-        fit(log)
+    monkeypatch.setattr(evidence, "end_errors", lambda _, data: np.full((len(data.start), 1), 9.0))
+    with pytest.raises(ValueError, match="joint 'q', the hyperbf model diverges"):
+        fit(log, model="hyperbf")
+    assert fit(log).summary["torque_errors"] < 0.02  # This one is still good for torques.
 
 
 def test_a_torque_that_only_follows_the_motion_is_refused(pendulum):
@@ -223,7 +227,7 @@ def test_too_much_is_refused(log, tmp_path, monkeypatch):
     with pytest.raises(ValueError, match="the limit is 20,000,000"):
         fit({"time": 0.2 * rows, "q": np.sin(0.1 * rows), "u": rows % 2}, dt=0.001)
     log.to_csv(tmp_path / "run.csv")
-    monkeypatch.setattr("motorlearn.agents.logs.reading.MAX_BYTES", 1000)
+    monkeypatch.setattr("motorlearn.agents.logs.tables.MAX_BYTES", 1000)
     with pytest.raises(ValueError, match="larger than 1,000 bytes"):
         fit(tmp_path / "run.csv")
 
@@ -232,7 +236,7 @@ def test_too_little_is_refused(log):
     for logs, message in (
         ([], "no logs"),
         (log[:60], "Record longer"),
-        (np.ones((9, 3)), "a table"),
+        (3, "a table"),
     ):
         with pytest.raises(ValueError, match=message):
             fit(logs)

@@ -6,8 +6,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from motorlearn.agents.logs.cells import Numbers
-from motorlearn.agents.logs.reading import Columns, read_logs
+from motorlearn.agents.logs.cells import numbers
+from motorlearn.agents.logs.columns import Columns
+from motorlearn.agents.logs.reading import read_logs
 
 CLEAN = "time,q,u\n0,0.5,-1.25\n0.25,1,2e-1\n1.5,-1.125,1234.5\n"
 TABLE = [[0, 0.5, -1.25], [0.25, 1, 0.2], [1.5, -1.125, 1234.5]]
@@ -91,14 +92,11 @@ def test_a_long_file_of_numbers_keeps_its_unicode_minus_signs(saved):
         ("\n# 1|2|3\n450|0:5|1", None),
         ("450|nan|1", "row 452: the column 'q' holds 'nan'"),
         ("450|1_0|1", "row 452: the column 'q' holds '1_0'"),
-        ("450|0:5|1|7", "row 452: it has 4 cells"),
+        ("450|0:5|1|7", "row 452: it has more cells than the 3"),
         ("3|0:5|1", "row 452: time runs backwards"),
     ],
 )
-def test_a_late_row_is_read_as_closely_as_an_early_one(
-    saved, monkeypatch, delimiter, mark, line, message
-):
-    monkeypatch.setattr("motorlearn.agents.logs.reading._CHUNK", 100)
+def test_a_late_row_is_read_as_closely_as_an_early_one(saved, delimiter, mark, line, message):
     lines = ["time|q|u", *(line if k == 450 else f"{k}|0:5|1" for k in range(600))]
     path = saved("\n".join(lines).replace("|", delimiter).replace(":", mark))
     if message is None:
@@ -124,7 +122,7 @@ def test_tables_read_as_files_do():
     dated = frame.assign(Time=pd.Timestamp("2024-01-01") + pd.to_timedelta(frame["Time"], "s"))
     for table in (frame, frame.to_dict("list"), dated):
         np.testing.assert_array_equal(read(table), TABLE)
-    with pytest.raises(ValueError, match=r"Table 1, row 1: the column 'q' holds 'nan'"):
+    with pytest.raises(ValueError, match=r"Table 1, row 1: the column 'q' is empty"):
         read(frame.assign(q=[0, np.nan, 0]))
 
 
@@ -141,12 +139,12 @@ def test_tables_read_as_files_do():
         (CLEAN.replace("1.5,", "0.1,"), "row 4: time runs backwards, by 0.15 s"),
         (timed("10:00:01", "10:00:02", "9:00:00"), "row 4: time runs backwards"),
         (timed("10:00:01", "soon", "10:00:03"), "row 3: the column 'time' holds 'soon'"),
-        (CLEAN.replace(".", ","), "row 2: it has 5 cells, and the header has 3"),
-        (CLEAN + "2.0,0.", "row 5: it has 2 cells"),
+        (CLEAN.replace(".", ","), "row 2: it has more cells than the 3 of the header"),
+        (CLEAN + "2.0,0.", "row 5: the column 'u' is empty"),
         (COMMAS.replace("1234,5", "1.234"), "row 4: .*'1.234'.*decimal mark"),
-        (CLEAN.replace(",1,", ',"1,'), "row 4: unexpected end"),
+        (CLEAN.replace(",1,", ',"1,'), "a quotation that never ends"),
         ("time,q,u\n", "0 rows of data"),
-        ("", "is a header with the columns time, q, u"),
+        ("", "is a header or data"),
         (bytes(range(256)) * 4, "not a text file"),
     ],
     ids=lambda value: value[:30] if isinstance(value, str) else "bytes",
@@ -161,4 +159,5 @@ def test_a_fault_is_named_with_its_file_and_row(saved, content, message):
     st.lists(st.floats(allow_nan=False, allow_infinity=False), min_size=1), st.sampled_from(".,")
 )
 def test_numbers_are_read_exactly(values, mark):
-    assert Numbers()([repr(value).replace(".", mark) for value in values]).tolist() == values
+    cells = pd.Series([repr(value).replace(".", mark) for value in values])
+    assert numbers(cells, set()).tolist() == values

@@ -108,7 +108,7 @@ def test_the_command_writes_a_model_a_report_and_a_plot(command, model, tmp_path
         ("--out new.npz --test a.csv", "not held out"),
         ("--out new.npz --time t", "a.csv, row 1: there is no column 't'"),
         ("--out old.npz --overwrite --test old.npz", "one of the logs"),
-        ("--out new.npz --test old.npz", "old.npz: none of the first"),
+        ("--out new.npz --test old.npz", "old.npz cannot be read as NumPy"),
     ],
 )
 def test_the_command_refuses_in_one_line_and_changes_nothing(command, tmp_path, line, message):

@@ -1,0 +1,92 @@
+"""How a log's torques stand in time to those that moved the joints."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from motorlearn.agents.dynamics.actuator import Actuator, find_actuator
+from motorlearn.agents.logs.cleaning import Motion
+from motorlearn.agents.logs.linearised import Linearised
+from motorlearn.arrays import Array, Indices
+
+MOST_LATE, SEARCH_STEP = 0.03, 0.01  # seconds
+MEMORY = 0.4  # seconds of commands that can still matter
+NEGLIGIBLE = 3e-4  # seconds
+# Other faults of a model can pass for a little delay, so one must lower χ² by this much, and to
+# this share.
+EVIDENT, MATERIAL = 12.0, 0.85
+
+
+class Timing(NamedTuple):
+    """Commands are logged before they act. Measured torques may be logged ``late``, in seconds."""
+
+    actuator: Actuator = Actuator()
+    late: float = 0.0
+
+    @property
+    def total(self) -> float:
+        return self.actuator.total - self.late
+
+    def applied(self, motions: list[Motion], dt: float) -> list[Motion]:
+        """The motions, with the torques as they reached the joints."""
+        if self == Timing():
+            return motions
+        ahead, margin, moved = _ahead(dt), _margin(dt), []
+        later = Actuator(self.actuator.delay + ahead * dt - self.late, self.actuator.lag)
+        for motion in motions:
+            commands = _continued(motion.torques, margin)
+            torques = later.delivered(commands, dt, commands[0])[margin + ahead :]
+            moved.append(motion._replace(torques=torques[: len(motion.torques)]))
+        return moved
+
+
+def find_timing(
+    fit: Linearised, motions: list[Motion], places: Indices, now: Timing, dt: float
+) -> Timing:
+    """The timing under which a refit has the least error, if that is clearly less than with none.
+
+    ``fit`` is to the steps at ``places`` among all of the ``motions``', as timed ``now``.
+    """
+    ahead, margin = _ahead(dt), _margin(dt)
+    commands = np.concatenate([_continued(motion.torques, margin) for motion in motions])
+    owners = np.searchsorted(np.cumsum([len(m.torques) for m in motions]), places, side="right")
+    newest = places + margin * (2 * owners + 1) + ahead
+    recent = commands[newest[:, None] - np.arange(margin)].transpose(0, 2, 1).copy()
+    flat, covariance = fit.flat, fit.covariance()
+
+    def delivered(timing: Timing) -> Array:
+        delay, lag = timing.actuator
+        shares = Actuator(delay + ahead * dt - timing.late, lag).weights(dt, margin)[0]
+        return np.asarray(recent @ shares)
+
+    def loss(timing: Timing) -> float:
+        """χ² once the parameters have made up for what they can."""
+        errors = (
+            fit.errors + (fit.by_torque @ (delivered(timing) - fitted)[..., None])[..., 0]
+        ).ravel()
+        downhill = errors @ flat - fit.scores
+        return float(errors @ errors - downhill @ covariance @ downhill)
+
+    def lateness(actuator: Actuator) -> Timing:
+        return Timing(late=min(actuator.total, MOST_LATE))
+
+    fitted, step = delivered(now), max(dt, SEARCH_STEP)
+    early = Timing(find_actuator(lambda actuator: loss(Timing(actuator)), step))
+    late = lateness(find_actuator(lambda actuator: loss(lateness(actuator)), MOST_LATE / 10))
+    best = min(early, late, key=loss)
+    needed = min(loss(Timing()) - EVIDENT, MATERIAL * loss(Timing()))
+    return best if loss(best) < needed and abs(best.total) > NEGLIGIBLE else Timing()
+
+
+def _ahead(dt: float) -> int:
+    return math.ceil(MOST_LATE / dt)
+
+
+def _margin(dt: float) -> int:
+    return math.ceil(MEMORY / dt) + _ahead(dt) + 2
+
+
+def _continued(torques: Array, steps: int) -> Array:
+    """Smoothed torques, carried on at their slope beyond both ends."""
+    return np.pad(torques, ((steps, steps), (0, 0)), "reflect", reflect_type="odd")
