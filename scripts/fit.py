@@ -137,7 +137,7 @@ def _describe(model: "FittedModel") -> Iterator[str]:
     if model.late:
         yield f"The torques are logged {1e3 * model.late:.1f} ms after they act."
     elif model.delay or model.lag:
-        yield f"The motors' delay is {1e3 * model.delay:.1f} ms, and their lag {1e3 * model.lag:.1f} ms."
+        yield f"The motors have {1e3 * model.delay:.1f} ms of delay and {1e3 * model.lag:.1f} of lag."
     else:
         yield "The logs show no delay or lag."
     for name in motors[model.gains < 0].tolist():

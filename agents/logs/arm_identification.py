@@ -1,4 +1,4 @@
-"""Identifying an ``Arm``: its geometry, its timing, then whatever else its logs give evidence of."""
+"""Identifying an ``Arm``: its geometry, its timing, then whatever else its logs support."""
 
 import numpy as np
 
@@ -27,6 +27,7 @@ class ArmIdentification:
     """An arm fitted to the torques of these motions.
 
     Args:
+        cutoff: That of the motions' smoothing, in Hz.
         shafts: The motors that are known to turn with several joints. See ``Structure``.
         currents: Whether each motor's gain is unknown.
 
@@ -39,12 +40,13 @@ class ArmIdentification:
         self,
         motions: list[Motion],
         dt: float,
+        cutoff: float,
         sliding: Mask,
         shafts: Array,
         currents: bool,
         geometry: Geometry | None,
     ) -> None:
-        self._motions, self._dt, self.timing = motions, dt, Timing()
+        self._motions, self._dt, self._cutoff, self.timing = motions, dt, cutoff, Timing()
         self._samples = middles(motions, dt).thinned(FINAL_ROWS)
         structure = Structure(sliding, shafts, np.ones(len(sliding)), np.empty((0, kernels.UNIT)))
         prior = usual_prior(structure, self._samples)
@@ -140,7 +142,7 @@ class ArmIdentification:
             self.best, before = fit.descend(self.best.changed(), 15), self.timing
             places = self._samples.place
             self.timing = find_timing(
-                fit.linearised(self.best), self._motions, places, before, self._dt
+                fit.linearised(self.best), self._motions, places, before, self._dt, self._cutoff
             )
             timed = self.timing.applied(self._motions, self._dt)
             torques = np.concatenate([motion.torques for motion in timed])[places]

@@ -88,4 +88,5 @@ def usual_rotors(turns: Array, samples: Samples) -> Array:
     swings = samples.torques.std(axis=0) + 1e-12
     torque = 0.1 * np.where(turns != 0, swings, np.inf).min(axis=1)
     speed, acceleration = rms(samples.motion[1:] @ turns.T)
-    return np.log(np.column_stack([torque / acceleration, torque / speed, torque, 0.05 * speed]))
+    sizes: Array = np.column_stack([torque / acceleration, torque / speed, torque, 0.05 * speed])
+    return np.log(sizes)

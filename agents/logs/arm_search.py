@@ -14,7 +14,7 @@ from motorlearn.agents.logs.arm_fit import Candidate, TorqueFit
 from motorlearn.agents.logs.arm_parameters import UPPER, unit
 from motorlearn.agents.logs.arm_prior import ROTOR_SPREAD, rms, usual_rotors
 from motorlearn.agents.logs.samples import Samples
-from motorlearn.arrays import Array
+from motorlearn.arrays import Array, Mask
 
 HEATS = ((16, 4), (6, 5), (3, 8), (1, 25))  # the guesses left, and the steps that each then takes
 LEADERS = 4
@@ -38,6 +38,7 @@ class Search:
         self._known = "positions" not in start.prior.deviations
         self._joints = len(start.structure.signs)
         self._leaders: list[Candidate] = []
+        self._opposed = _seems_opposed(fit.samples)
 
     @property
     def best(self) -> Candidate:
@@ -81,7 +82,7 @@ class Search:
 
     def _cost(self, arm: Candidate) -> float:
         start, signs = self._start, arm.structure.signs
-        surprises = min(np.sum(signs < 0), 1 + np.sum(signs > 0)) / self._joints
+        surprises = min(int(np.sum(signs < 0)), 1 + int(np.sum(signs > 0))) / self._joints
         surprises += "gains" in arm.prior.deviations.keys() - start.prior.deviations.keys()
         surprises += (len(arm.structure.shafts) - len(start.structure.shafts)) / self._joints
         if self._known:
@@ -92,15 +93,24 @@ class Search:
         """Mostly on an upright first axis, with most axes at right angles to the one before."""
         rng, start = self._rng, self._start
         if self._known:
-            return self._reversed(start, rng.random(self._joints) < rng.choice([0, 0.3]))
+            turned = rng.random(self._joints) < rng.choice([0, 0, 0.3])
+            return self._rewired(self._reversed(start, turned))
         turns = rng.choice(3, self._joints, p=[0.24, 0.38, 0.38])
         turns[0] = rng.choice([2, 1], p=[0.7, 0.3])
         axes = np.eye(3)[turns.cumsum() % 3] * rng.choice([-1, 1], (self._joints, 1))
         positions = 0.5 * rng.normal(0, start.prior.deviations["positions"])
         arm = start.changed(axes=axes, positions=positions)
-        if self._leaders and rng.random() < 0.7:
+        if self._leaders and rng.random() < 0.6:
             arm = _with_drives_of(arm, self.best)
+        else:
+            arm = self._rewired(arm)
         return _skew(arm) if rng.random() < 0.4 else arm
+
+    def _rewired(self, arm: Candidate) -> Candidate:
+        """Perhaps with the signs that the logs suggest, and perhaps with any gains."""
+        if self._rng.random() < 0.6:
+            arm = _negated(arm, self._opposed)
+        return with_free_gains(arm, self._fit.samples.torques) if self._rng.random() < 0.3 else arm
 
     def _changed(self) -> Candidate:
         """A leader with one axis reversed or drawn anew, or with its outer links turned."""
@@ -129,7 +139,8 @@ class Search:
         # Friction that seems to drive a joint along is the mark of a reversed sign.
         driving = np.mean(errors * np.sign(samples.motion[1]), axis=0) < -0.3 * rms(errors)
         found = [_negated(arm, driving)] if driving.any() else []
-        found.append(self._mirrored(arm))
+        worst = np.argmax(rms(errors) / samples.torques.std(axis=0))
+        found += [_negated(arm, np.arange(self._joints) == worst), self._mirrored(arm)]
         found += _coupled(arm, samples, errors)
         if "gains" not in arm.prior.deviations:
             found.append(with_free_gains(arm, samples.torques))
@@ -152,7 +163,15 @@ class Search:
         return arm.changed(axes=np.where(joints[:, None], -1, 1) * arm.values["axes"])
 
 
-def reversed_axes(arm: Candidate, start: Candidate) -> Array:
+def _seems_opposed(samples: Samples) -> Mask:
+    """Which torques fall with their joint's speed, once posture and acceleration are allowed for."""
+    angles, speeds, accelerations = samples.motion
+    others = np.hstack([np.cos(angles), np.sin(angles), accelerations, np.ones_like(angles[:, :1])])
+    left = samples.torques - others @ np.linalg.lstsq(others, samples.torques)[0]
+    return np.asarray(np.sum(left * np.sign(speeds), axis=0) < 0)
+
+
+def reversed_axes(arm: Candidate, start: Candidate) -> Mask:
     """Which joints turn the other way from those of a known geometry."""
     return np.asarray((arm.values["axes"] * start.values["axes"]).sum(axis=1) < 0)
 
@@ -193,7 +212,7 @@ def _negated(arm: Candidate, joints: Array) -> Candidate:
         "rotors": np.where(joints[:, None], arm.prior.means["rotors"], arm.values["rotors"]),
         "losses": np.where(joints, arm.prior.means["losses"], arm.values["losses"]),
     }
-    return arm.changed(**fresh)._replace(structure=arm.structure._replace(signs=signs))
+    return arm.changed(None, **fresh)._replace(structure=arm.structure._replace(signs=signs))
 
 
 def _skew(arm: Candidate) -> Candidate:

@@ -1,4 +1,4 @@
-"""The ways to fit a model. Each comes with its errors on parts of the logs held out from a trial."""
+"""The ways to fit a model. Each comes with its errors on held-out parts of the logs."""
 
 import copy
 from typing import NamedTuple
@@ -22,7 +22,7 @@ from motorlearn.agents.logs.identification import (
 )
 from motorlearn.agents.logs.plants import GearedPlant, LearnedPlant, Plant
 from motorlearn.agents.logs.timing import Timing, find_timing
-from motorlearn.arrays import Array
+from motorlearn.arrays import Array, Mask
 
 MISFIT = 2.0  # times the errors with no geometry, at which a given one must be wrong
 
@@ -53,11 +53,11 @@ class Fit(NamedTuple):
 
 
 def fit_to_torques(
-    logs: Evidence, columns: Columns, currents: bool, geometry: Geometry | None
+    logs: Evidence, columns: Columns, cutoff: float, currents: bool, geometry: Geometry | None
 ) -> Fit:
     """A geared arm, all of whose joints are driven."""
     sliding = np.isin(columns.kept, columns.sliding)
-    known = logs.motions, logs.dt, sliding, columns.shafts, currents
+    known = logs.motions, logs.dt, cutoff, sliding, columns.shafts, currents
     found = ArmIdentification(*known, geometry)
     if geometry:
         ratios = found.misfit() / ArmIdentification(*known, None).misfit()
@@ -89,7 +89,7 @@ def fit_to_motion(logs: Evidence, driven: tuple[int, ...], cutoff: float) -> Fit
     weights = rigid.start(*timed.steps)
     for _ in range(4):
         fit, before = rigid.linearised(*timed.steps, weights, independent), timing
-        timing = find_timing(fit, logs.motions, logs.places, before, logs.dt)
+        timing = find_timing(fit, logs.motions, logs.places, before, logs.dt, cutoff)
         timed = Evidence(timing.applied(logs.motions, logs.dt), logs.dt)
         if abs(timing.total - before.total) < 1e-4:
             break
@@ -100,8 +100,8 @@ def fit_to_motion(logs: Evidence, driven: tuple[int, ...], cutoff: float) -> Fit
     logs = timed.shifted(rigid.offsets)
     weights = trust_steps(rigid.plant, *logs.steps) * moving(logs.steps[0])
     doubt = rigid.doubt(rigid.linearised(*logs.steps, weights, independent), *logs.steps)
-    steps = _delivered(logs, rigid.drive, weights)
-    trial = copy.deepcopy(rigid.model).fit(*(x[logs.seen] for x in steps), tune=False)  # type: ignore[misc]
+    seen = _delivered(logs, rigid.drive, weights, logs.seen)
+    trial = copy.deepcopy(rigid.model).fit(*seen, tune=False)
     errors = logs.errors(LearnedPlant(trial, rigid.drive), unseen=True)
     return Fit(rigid.plant, logs, errors, timing, rigid.offsets, doubt)
 
@@ -112,35 +112,39 @@ def with_residual(fit: Fit) -> Fit:
     if not isinstance(rigid, LearnedPlant) or logs.joints > LONGEST_SERIES:
         return fit
     shape, unseen = (logs.joints, rigid.drive.driven, logs.dt), logs.unseen
-    steps = _delivered(logs, rigid.drive, fit.trust() * moving(logs.steps[0]))
-    states, torques, next_states, weights = (x[logs.seen] for x in steps)
-    model = rigid_model(*shape, network=True)[1].fit(states, torques, next_states, weights)
-    trial, base = LearnedPlant(model, rigid.drive), moving(unseen.states).mean(axis=1)
+    weights = fit.trust() * moving(logs.steps[0])
+
+    def fitted(rows: Mask | slice) -> LearnedPlant:
+        model = rigid_model(*shape, network=True)[1]
+        return LearnedPlant(model.fit(*_delivered(logs, rigid.drive, weights, rows)), rigid.drive)
+
+    trial, base = fitted(logs.seen), moving(unseen.states).mean(axis=1)
     aided, without = (
         np.average((x**2).sum(axis=1), weights=base * trust(x, 0 * x, base))
         for x in (end_errors(trial, unseen), end_errors(rigid, unseen))
     )
     if without <= max(4 * aided, 0.01**2 * np.mean(coasting_errors(unseen, logs.dt) ** 2)):
         return fit
-    plant = LearnedPlant(rigid_model(*shape, network=True)[1].fit(*steps), rigid.drive)
-    return fit._replace(plant=plant, held_out=logs.errors(trial, unseen=True))
+    return fit._replace(plant=fitted(slice(None)), held_out=logs.errors(trial, unseen=True))
 
 
 def as_network(name: str, fit: Fit, driven: tuple[int, ...]) -> Fit:
     """``hyperbf`` or ``lwr``, on the steps as the rigid ``fit`` has corrected and weighed them."""
     logs = fit.evidence
     drive = fit.plant.drive if isinstance(fit.plant, LearnedPlant) else Drive.ideal(driven)
-    steps = _delivered(logs, drive, fit.trust() * moving(logs.steps[0]))
+    weights = fit.trust() * moving(logs.steps[0])
 
-    def fitted(rows: Array | slice) -> LearnedPlant:
-        states, torques, next_states, weights = (x[rows] for x in steps)
+    def fitted(rows: Mask | slice) -> LearnedPlant:
         model = make_arm_model(name, logs.joints, driven, logs.dt)
-        return LearnedPlant(model.fit(states, torques, next_states, weights), drive)
+        return LearnedPlant(model.fit(*_delivered(logs, drive, weights, rows)), drive)
 
     errors = logs.errors(fitted(logs.seen), unseen=True)
     return fit._replace(plant=fitted(slice(None)), held_out=errors)
 
 
-def _delivered(logs: Evidence, drive: Drive, weights: Array) -> tuple[Array, Array, Array, Array]:
-    states, torques, next_states = logs.steps
-    return states, drive.deliver(states, torques), next_states, weights
+def _delivered(
+    logs: Evidence, drive: Drive, weights: Array, rows: Mask | slice
+) -> tuple[Array, Array, Array, Array]:
+    """These of the steps, with the torques that reach the joints, and their weights."""
+    states, torques, next_states = (x[rows] for x in logs.steps)
+    return states, drive.deliver(states, torques), next_states, weights[rows]

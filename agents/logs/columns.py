@@ -117,6 +117,7 @@ def select(labels: Sequence[str], name: str, where: str) -> list[int]:
 
 def gear_matrix(ratios: Any, joints: int) -> tuple[tuple[float, ...], ...]:
     """From a matrix, each motor's ratio, or text such as "32,45,32,3:2=32", which couples one."""
+    gears: Array
     try:
         if isinstance(ratios, str):
             gears = np.diag([float(x) for x in listed(ratios) if "=" not in x])

@@ -97,7 +97,7 @@ class Evidence:
         data, total = self.windows, self._firsts[-1]
         starts = self._firsts[data.motion] + data.start
         inside = held_out(starts, total) & held_out(starts + data.torques.shape[1] - 1, total)
-        return Windows(*(part[inside] for part in data)) if inside.any() else data
+        return Windows._make(part[inside] for part in data) if inside.any() else data
 
     def errors(self, plant: Plant, unseen: bool) -> Errors:
         """On all of the logs, or on what a trial fit has not seen."""

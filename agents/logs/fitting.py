@@ -197,12 +197,12 @@ def _fit(
             "(--angle-unit), or if they are the motors', --gear-ratios."
         )
     if all_driven and (geared or currents or len(columns.shafts) or logs.joints > LONGEST_SERIES):
-        fit = fit_to_torques(logs, columns, currents, geometry)
+        fit = fit_to_torques(logs, columns, cutoff, currents, geometry)
     else:
         fit = fit_to_motion(logs, driven, cutoff)
         checks.check_determined(fit, columns, max_doubt)
         if all_driven and (fit.held_out.torque > CLOSE * logs.samples.torques.std(axis=0)).any():
-            rival = fit_to_torques(logs, columns, currents, geometry)
+            rival = fit_to_torques(logs, columns, cutoff, currents, geometry)
             fit = rival if _is_better(rival, fit) else fit
     fit = with_residual(fit) if name == "lagrangian" else as_network(name, fit, driven)
     checks.check_predicts(name, fit, columns)

@@ -70,7 +70,8 @@ def match_joints(text: bytes, labels: tuple[str, ...]) -> tuple[str, ...]:
     joints = _parse(text).joints
     moving = [joint.name for joint in joints if joint.type in _MOVING]
     paths = list(_paths(joints, _root(joints)))
-    named = tuple(max((x for x in moving if x in label), key=len, default="") for label in labels)
+    moving.sort(key=len, reverse=True)  # "joint10" before "joint1"
+    named = tuple(next((name for name in moving if name in label), "") for label in labels)
     if all(named) and len(set(named)) == len(named):
         chains = {tuple(name for name in path if name in named) for path in paths}
         if named not in chains:
@@ -82,8 +83,8 @@ def match_joints(text: bytes, labels: tuple[str, ...]) -> tuple[str, ...]:
     chains = {path[: len(labels)] for path in paths if len(path) >= len(labels)}
     if len(chains) != 1:
         raise ValueError(
-            f"The URDF has {len(chains) or 'no'} chains of {len(labels)} joints from its root. Name "
-            f"the logs' columns after its joints: {', '.join(moving)}."
+            f"The URDF has {len(chains) or 'no'} chains of {len(labels)} joints from its root. "
+            f"Name the logs' columns after its joints: {', '.join(sorted(moving))}."
         )
     return chains.pop()
 

@@ -86,7 +86,7 @@ class FittedModel:
         motion = self._rows("angles, speeds and accelerations", angles, speeds, accelerations)
         rows = motion.reshape(3, -1, self.joints)
         if self.name != "lagrangian":
-            self._warn_outside(np.hstack(rows[:2]))  # type: ignore[call-overload]
+            self._warn_outside(np.hstack(rows[:2]))
         torques = self._plant.torques(rows)
         return torques if motion.ndim == 3 else torques[0]  # type: ignore[no-any-return]
 
@@ -94,7 +94,7 @@ class FittedModel:
         """M(q), with the rotors' inertia, at one row of angles or at each of a batch."""
         rows = self._rows("angles", angles)[0]
         masses = self._plant.mass_matrices(rows.reshape(-1, self.joints))
-        return masses if rows.ndim == 2 else masses[0]  # type: ignore[no-any-return]
+        return masses if rows.ndim == 2 else masses[0]
 
     def _rows(self, names: str, *values: ArrayLike) -> Array:
         """The values stacked, once they are known to be alike and finite."""

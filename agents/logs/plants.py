@@ -102,7 +102,7 @@ class LearnedPlant:
             raise ValueError("With passive joints, only a lagrangian model has a mass matrix.")
         at_rest = np.stack([angles, 0 * angles, 0 * angles])
         inverses = self._response(at_rest, self.torques(at_rest))[1]
-        return np.linalg.pinv((inverses + inverses.transpose(0, 2, 1)) / 2)
+        return np.asarray(np.linalg.pinv((inverses + inverses.transpose(0, 2, 1)) / 2))
 
     def to_data(self) -> Data:
         return {"arm": None, "learned": self.model.to_data()}
@@ -110,7 +110,8 @@ class LearnedPlant:
     @cached_property
     def _links(self) -> Callable[[Array], Array]:
         """The inverse dynamics of the rigid part."""
-        assert isinstance(body := self.model.regressor, RigidBody)
+        body = self.model.regressor
+        assert isinstance(body, RigidBody)
         if isinstance(body.links, Series):
             return body.links.inverse_dynamics()
         return Arm.of_chain(body.links.addend().parameters, self._joints).torques

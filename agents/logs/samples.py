@@ -40,7 +40,7 @@ class Samples(NamedTuple):
 
 
 def held_out(places: Indices, total: int) -> Mask:
-    """Which of these steps are in the second or fifth sixth of all, which a trial fit never sees."""
+    """Which of these steps are in the second or fifth sixth, which a trial fit never sees."""
     return np.asarray(places * 6 // total % 3 == 1)
 
 

@@ -224,7 +224,8 @@ def _header(lines: list[str], recognise: Recogniser, path: Path) -> tuple[int, l
         key=lambda option: (_count_numbers(option[1]), len(option[1]) > 1),
     )
     width, numbers = len(typical) - (typical[-1:] == [""]), _count_numbers(typical)
-    words, data = [], []
+    words: list[tuple[int, list[str]]] = []
+    data: list[tuple[int, list[str]]] = []
     for number, line in enumerate(lines, 1):
         cells = _split(line.lstrip("#% "), delimiter)
         if len(cells) < width or 2 * _count_numbers(cells) <= numbers:

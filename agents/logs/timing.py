@@ -1,6 +1,7 @@
 """How a log's torques stand in time to those that moved the joints."""
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +14,7 @@ from motorlearn.arrays import Array, Indices
 MOST_LATE, SEARCH_STEP = 0.03, 0.01  # seconds
 MEMORY = 0.4  # seconds of commands that can still matter
 NEGLIGIBLE = 3e-4  # seconds
-# Other faults of a model can pass for a little delay, so one must lower χ² by this much, and to
+# Other faults of a model can pass for a little delay or lag, so each must lower χ² by this much, and to
 # this share.
 EVIDENT, MATERIAL = 12.0, 0.85
 
@@ -42,11 +43,12 @@ class Timing(NamedTuple):
 
 
 def find_timing(
-    fit: Linearised, motions: list[Motion], places: Indices, now: Timing, dt: float
+    fit: Linearised, motions: list[Motion], places: Indices, now: Timing, dt: float, cutoff: float
 ) -> Timing:
     """The timing under which a refit has the least error, if that is clearly less than with none.
 
     ``fit`` is to the steps at ``places`` among all of the ``motions``', as timed ``now``.
+    They were smoothed at ``cutoff`` Hz.
     """
     ahead, margin = _ahead(dt), _margin(dt)
     commands = np.concatenate([_continued(motion.torques, margin) for motion in motions])
@@ -55,28 +57,39 @@ def find_timing(
     recent = commands[newest[:, None] - np.arange(margin)].transpose(0, 2, 1).copy()
     flat, covariance = fit.flat, fit.covariance()
 
-    def delivered(timing: Timing) -> Array:
+    hertz = np.linspace(0, min(cutoff, 0.5 / dt), 12)
+    waves = np.exp(2j * np.pi * dt * np.outer(hertz, np.arange(margin)))
+
+    def shares(timing: Timing) -> Array:
         delay, lag = timing.actuator
-        shares = Actuator(delay + ahead * dt - timing.late, lag).weights(dt, margin)[0]
-        return np.asarray(recent @ shares)
+        return np.asarray(Actuator(delay + ahead * dt - timing.late, lag).weights(dt, margin)[0])
 
     def loss(timing: Timing) -> float:
-        """χ² once the parameters have made up for what they can."""
-        errors = (
-            fit.errors + (fit.by_torque @ (delivered(timing) - fitted)[..., None])[..., 0]
-        ).ravel()
+        """χ² once the parameters have made up for what they can, for each unit of noise passed.
+
+        A lag smooths a torque's noise away, which would otherwise count in its favour.
+        """
+        weights = shares(timing)
+        changes = np.einsum("rjm,rm->rj", fit.by_torque, recent @ weights - fitted)
+        errors = (fit.errors + changes).ravel()
         downhill = errors @ flat - fit.scores
-        return float(errors @ errors - downhill @ covariance @ downhill)
+        left = errors @ errors - downhill @ covariance @ downhill
+        return float(left / np.mean(np.abs(waves @ weights) ** 2))
 
-    def lateness(actuator: Actuator) -> Timing:
-        return Timing(late=min(actuator.total, MOST_LATE))
+    def best_of(kind: Callable[[Actuator], Timing], step: float) -> Timing:
+        return kind(find_actuator(lambda actuator: loss(kind(actuator)), step))
 
-    fitted, step = delivered(now), max(dt, SEARCH_STEP)
-    early = Timing(find_actuator(lambda actuator: loss(Timing(actuator)), step))
-    late = lateness(find_actuator(lambda actuator: loss(lateness(actuator)), MOST_LATE / 10))
-    best = min(early, late, key=loss)
-    needed = min(loss(Timing()) - EVIDENT, MATERIAL * loss(Timing()))
-    return best if loss(best) < needed and abs(best.total) > NEGLIGIBLE else Timing()
+    def is_clearly_better(rival: Timing, plain: Timing) -> bool:
+        return loss(rival) < min(loss(plain) - EVIDENT, MATERIAL * loss(plain))
+
+    fitted, step = recent @ shares(now), max(dt, SEARCH_STEP)
+    delayed = best_of(lambda actuator: Timing(Actuator(delay=actuator.total)), step)
+    late = best_of(lambda actuator: Timing(late=min(actuator.total, MOST_LATE)), MOST_LATE / 10)
+    best = min(delayed, late, key=loss)
+    if abs(best.total) < NEGLIGIBLE or not is_clearly_better(best, Timing()):
+        return Timing()
+    lagged = best_of(Timing, step)
+    return lagged if is_clearly_better(lagged, best) else best
 
 
 def _ahead(dt: float) -> int:

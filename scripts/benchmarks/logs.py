@@ -1,6 +1,10 @@
-"""Fitting models to simulated robot logs: accuracy through faults, seven joints, a million rows."""
+"""Fitting models to robot logs: faults, delay, industrial arms, and a million rows.
+
+The logs are simulated. If MOTORLEARN_LOGS names a folder of published ones, those are fitted too.
+"""
 
 import math
+import os
 import tempfile
 from collections.abc import Iterator
 from functools import partial
@@ -17,6 +21,8 @@ from motorlearn.agents.logs.model import FittedModel
 from motorlearn.agents.logs.reading import read_logs
 from motorlearn.arrays import Array
 from motorlearn.kernel import jit
+from motorlearn.scripts.benchmarks.logs_arms import build_rows
+from motorlearn.scripts.benchmarks.logs_recorded import recorded_rows
 from motorlearn.scripts.benchmarks.measure import Row, cpu_seconds, peak_mb
 
 STEP = 0.002
@@ -131,7 +137,28 @@ def _spatial_rows(joints: int, seconds: int) -> Iterator[Row]:
     yield Row(f"Fit {joints} joints", cpu_seconds(once, 1), "s", peak_mb=peak_mb(once))
 
 
+def delayed(log: pd.DataFrame, seconds: float) -> pd.DataFrame:
+    """The same motion, with each torque logged this long before it acts."""
+    torques = log[["u1", "u2"]].shift(-round(seconds / STEP))
+    return log.assign(**torques).dropna()
+
+
+def _delay_rows(quick: bool) -> Iterator[Row]:
+    logs = [make_log(seed, 10_000, False) for seed in range(11, 12 if quick else 16)]
+    usual = np.array([true_errors(fit(log))[0] for log in logs])
+    for milliseconds in (20,) if quick else (-10, 4, 10, 14, 20):
+        errors = np.array([true_errors(fit(delayed(log, milliseconds / 1000)))[0] for log in logs])
+        job = f"{milliseconds} ms of delay: error after 0.2 s"
+        yield Row(job, float(np.median(errors)), "rad", "no delay", float(np.median(usual)))
+        yield Row("  worst seed", float((errors / usual).max()), "× its error with none")
+
+
 def run(quick: bool) -> Iterator[Row]:
+    if folder := os.environ.get("MOTORLEARN_LOGS"):
+        yield from recorded_rows(Path(folder))
+    else:
+        yield Row("Real robots: skipped, as MOTORLEARN_LOGS names no folder", math.nan, "")
+    yield from _delay_rows(quick)
     for name in MODELS[-1:] if quick else MODELS:
         for faults in (False, True):
             logs = [make_log(seed, 10_000, faults) for seed in range(11, 12 if quick else 16)]
@@ -143,6 +170,7 @@ def run(quick: bool) -> Iterator[Row]:
     else:
         for joints in (4,) if quick else (4, 7):
             yield from _spatial_rows(joints, 10 if quick else 30)
+        yield from build_rows(quick)
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "log.csv")
         for rows in (20_000,) if quick else (100_000, 1_000_000):
