@@ -30,6 +30,11 @@ class Rows(NamedTuple):
         return len(self.step)
 
     @property
+    def names(self) -> Indices:
+        """The episode and step of each row, (rows, 2)."""
+        return np.column_stack([self.episode, self.step])
+
+    @property
     def follows(self) -> Mask:
         """Whether each row but the first carries on from the one before it."""
         follows: Mask = (np.diff(self.episode) == 0) & (np.diff(self.step) == 1)
@@ -50,6 +55,15 @@ def spread(columns: Array) -> Array:
     """Each column's standard deviation, or its size if it is constant."""
     deviation, size = columns.std(axis=0), np.abs(columns).max(axis=0)
     return np.where(deviation > 1e-9 * size, deviation, np.where(size > 0, size, 1.0))
+
+
+def slip_speed(speeds: Array) -> float:
+    """The speed over which a model's dry friction changes sign: small beside those of the motion.
+
+    Any sharper, and it would look like heavy damping at rest. A regulator that counts on that
+    damping loses it as soon as a joint slips, and a balance then falls.
+    """
+    return 0.06 * float(np.quantile(np.abs(speeds), 0.9)) if speeds.any() else 1.0
 
 
 def linear_residuals(inputs: Array, targets: Array, weights: Array | None = None) -> Array:
