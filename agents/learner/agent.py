@@ -19,7 +19,7 @@ from motorlearn.agents.learner.controller import (
     WarmStart,
     same_context,
 )
-from motorlearn.agents.learner.earlier_data import earlier_rows
+from motorlearn.agents.learner.earlier_data import earlier_parameters, earlier_rows
 from motorlearn.agents.learner.exploration import Probe, risk, seeking_novelty, uncertainty
 from motorlearn.agents.learner.motion_fit import MotionFitter
 from motorlearn.agents.learner.planning_agent import PlanningAgent
@@ -80,7 +80,7 @@ class Learner(PlanningAgent):
         self._unpaid = False
         self._fruitless = 0  # searches since one found a better plan
         self._earlier = None if settings.model is None else earlier_rows(settings.model, self)
-        self._take_earlier_data()
+        self._take_earlier_data(earlier_parameters(settings.model, self))
 
     @classmethod
     def for_settings(cls, settings: Any) -> type["Learner"]:
@@ -105,12 +105,16 @@ class Learner(PlanningAgent):
         with one_thread():
             return diagnose(self)
 
-    def _take_earlier_data(self) -> None:
+    def _take_earlier_data(self, parameters: Data | None = None) -> None:
         if self._earlier is not None:
             self.experience.prepend(self._earlier)
             self.experience.thin()
         fresh = self.belief is None or self._earlier is not None
-        if fresh and len(self.experience) >= self.settings.warm_up:
+        if parameters:  # A fitted model has seen far more than the steps that it keeps.
+            with one_thread():
+                self.belief = Belief.from_data(parameters, self.fitter, self.rows, self.starts)
+                self._refit(tune=True, motion=False)
+        elif fresh and len(self.experience) >= self.settings.warm_up:
             with one_thread():
                 for _ in range(2):  # As in practice, each fit starts from the one before.
                     self._refit(tune=True)

@@ -1,5 +1,6 @@
 """Starting an agent off with earlier data: another agent's, a fitted model's, or episodes."""
 
+import copy
 import math
 import os
 from collections.abc import Iterable, Mapping
@@ -55,6 +56,20 @@ def earlier_rows(source: Any, agent: "PlanningAgent") -> Rows:
         )
     numbers = np.unique(rows.episode, return_inverse=True)[1]
     return rows._replace(episode=numbers - numbers.max(initial=0) - 1)
+
+
+def earlier_parameters(source: Any, agent: "PlanningAgent") -> Data | None:
+    """A fitted model's parameters, if the agent's own model of motion is of the same kind."""
+    data = {}
+    if isinstance(source, str | os.PathLike):
+        data = read_archive(source, "model", "agent")
+    elif hasattr(source, "transitions") and hasattr(source, "to_data"):
+        data = copy.deepcopy(source.to_data())
+    # An lwr agent's local models are patches, and a fitted one's are not.
+    alike = data.get("name") == agent.name != "lwr" and agent.settings.regressor is None
+    if not (alike and "transitions" in data and data["learned"]["regressor"]):
+        return None
+    return {"motion": data["learned"]}
 
 
 def _of_agent(data: Data, agent: "PlanningAgent", source: Any) -> Rows:
