@@ -137,7 +137,8 @@ def _describe(model: "FittedModel") -> Iterator[str]:
     if model.late:
         yield f"The torques are logged {1e3 * model.late:.1f} ms after they act."
     elif model.delay or model.lag:
-        yield f"The motors have {1e3 * model.delay:.1f} ms of delay and {1e3 * model.lag:.1f} of lag."
+        delay, lag = 1e3 * model.delay, 1e3 * model.lag
+        yield f"The motors' delay is {delay:.1f} ms, and their lag {lag:.1f} ms."
     else:
         yield "The logs show no delay or lag."
     for name in motors[model.gains < 0].tolist():

@@ -147,7 +147,7 @@ class ArmIdentification:
             timed = self.timing.applied(self._motions, self._dt)
             torques = np.concatenate([motion.torques for motion in timed])[places]
             self._samples = self._samples._replace(torques=torques)
-            if abs(self.timing.total - before.total) < 1e-4:
+            if self.timing.is_near(before):
                 break
         self.best = self._weighed(self._samples).descend(self.best, 15)
 

@@ -18,6 +18,7 @@ from motorlearn.arrays import Array, Mask
 
 HEATS = ((16, 4), (6, 5), (3, 8), (1, 25))  # the guesses left, and the steps that each then takes
 LEADERS = 4
+EXACT = 0.01  # With errors under this share of every torque, little is left to find.
 SKEW = 0.6  # the prior deviation of an axis that is free
 # A log is taken at its word, unless other gains take this share off all its errors, or another
 # sign or a coupling takes as much off one joint's.
@@ -60,7 +61,9 @@ class Search:
             self._race(self._neighbours(self.best), finalists=2)
             found = self._cost(self.best) < before - 0.02 * self._fit.independent.sum()
             fruitless = 0 if found else fruitless + 1
-            if fruitless >= patience:
+            samples = self._fit.samples
+            exact = (rms(self.best.errors(samples)) < EXACT * samples.torques.std(axis=0)).all()
+            if fruitless >= (1 if exact else patience):
                 return
 
     def _race(self, guesses: list[Candidate], finalists: int = 1) -> None:
@@ -164,7 +167,7 @@ class Search:
 
 
 def _seems_opposed(samples: Samples) -> Mask:
-    """Which torques fall with their joint's speed, once posture and acceleration are allowed for."""
+    """Which torques fall with their joint's speed, allowing for posture and acceleration."""
     angles, speeds, accelerations = samples.motion
     others = np.hstack([np.cos(angles), np.sin(angles), accelerations, np.ones_like(angles[:, :1])])
     left = samples.torques - others @ np.linalg.lstsq(others, samples.torques)[0]

@@ -8,6 +8,7 @@ import numpy as np
 from motorlearn.agents.dynamics.catalogue import make_arm_model
 from motorlearn.agents.dynamics.rigid_series import LONGEST_SERIES
 from motorlearn.agents.logs.arm_identification import ArmIdentification
+from motorlearn.agents.logs.arm_search import EXACT
 from motorlearn.agents.logs.cleaning import coasting_errors
 from motorlearn.agents.logs.columns import Columns
 from motorlearn.agents.logs.drive import Drive
@@ -59,7 +60,7 @@ def fit_to_torques(
     sliding = np.isin(columns.kept, columns.sliding)
     known = logs.motions, logs.dt, cutoff, sliding, columns.shafts, currents
     found = ArmIdentification(*known, geometry)
-    if geometry:
+    if geometry and (found.misfit() > EXACT * logs.samples.torques.std(axis=0)).any():
         ratios = found.misfit() / ArmIdentification(*known, None).misfit()
         if np.log(ratios).mean() > np.log(MISFIT):
             raise ValueError(
@@ -91,7 +92,7 @@ def fit_to_motion(logs: Evidence, driven: tuple[int, ...], cutoff: float) -> Fit
         fit, before = rigid.linearised(*timed.steps, weights, independent), timing
         timing = find_timing(fit, logs.motions, logs.places, before, logs.dt, cutoff)
         timed = Evidence(timing.applied(logs.motions, logs.dt), logs.dt)
-        if abs(timing.total - before.total) < 1e-4:
+        if timing.is_near(before):
             break
         weights = rigid.start(*timed.steps)
     data = timed.fitting_windows()

@@ -11,6 +11,7 @@ from motorlearn.arrays import Array, Mask
 _GROUPED = re.compile(
     r"^(?![+-]?\d+[.,]\d+$)[+-]?[1-9]\d{0,2}([.,'\s])\d{3}(?:\1\d{3})*(?:(?!\1)[.,]\d+)?$"
 )
+_ISO = re.compile(r"\d{4}-\d\d-\d\d[T ][\d:.+\-Z]+")
 _CLOCK = re.compile(
     r"^(?=.{,80}$)(?P<date>.*\d[^:]*?[ T])??"
     r"(?:(?P<hours>\d+):)?(?P<minutes>\d+):(?P<seconds>[0-6]\d(?:[.,]\d+)?)"
@@ -30,12 +31,14 @@ def numbers(cells: pd.Series, marks: set[str]) -> Array:
         text = cells.astype(str).str.strip().str.replace("−", "-")
         text = text.str.replace(_GROUPED, lambda found: found[0].replace(found[1], ""), regex=True)
         values = pd.to_numeric(text.str.replace(",", "."), errors="coerce")
+        # pandas parses a long file in parts, so some of the cells may be numbers already.
+        written = values.notna() & cells.map(lambda cell: isinstance(cell, str))
         for mark in ".,":
-            marked = text.str.contains(mark, regex=False, na=False) & values.notna()
+            marked = text.str.contains(mark, regex=False, na=False) & written
             mixed = "though other cells have another decimal mark; use one, and no thousands marks"
             _refuse(cells, marked.to_numpy() & bool(marks - {mark}), mixed)
             marks |= {mark} if marked.any() else set()
-    result: Array = values.to_numpy(dtype=float, na_value=np.nan)
+    result: Array = values.to_numpy(dtype=float)
     _refuse(cells, ~np.isfinite(result), "which is not a number")
     return result
 
@@ -48,7 +51,7 @@ def clock_seconds(cells: pd.Series) -> Array:
     """Clock times as seconds since midnight on their first day, or since 1970 if they are ISO."""
     if cells.dtype.kind == "m":
         seconds = cells.dt.total_seconds()
-    elif cells.dtype.kind == "M" or re.match(r"\s*\d{4}-\d\d-\d\d[T ][\d:.+\-Z]+$", cells.iloc[0]):
+    elif cells.dtype.kind == "M" or _ISO.fullmatch(cells.iloc[0]):
         times = pd.to_datetime(cells, format="ISO8601", utc=True, errors="coerce")
         seconds = (times - pd.Timestamp(0, tz="UTC")).dt.total_seconds()
     else:

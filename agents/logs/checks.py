@@ -1,6 +1,9 @@
 """Refusing logs that cannot support a model, with the joint at fault and the cause."""
 
+from collections.abc import Callable
+
 import numpy as np
+from scipy.optimize import linear_sum_assignment
 
 from motorlearn.agents.dynamics.rigid_series import LONGEST_SERIES
 from motorlearn.agents.logs.arm_prior import rms
@@ -16,6 +19,7 @@ LEAST_STEPS = 30
 MOST_MOTION_ERROR = 0.5  # as a share of constant speed's
 MOST_TORQUE_ERROR = 0.7  # as a share of the torque's standard deviation
 UNRELATED = 0.9  # the same, at which the model knows nothing of that torque
+LOOSE = 0.15  # the same, at which the columns' order is in doubt
 MINOR = 0.05  # of the largest torque, under which an error is no reason to refuse a whole arm
 FEEDBACK = 0.97  # of a torque's variance, which the state must explain for it to be feedback
 MOST_SHIFT = 2.0  # seconds between two clocks, that are looked for
@@ -66,6 +70,29 @@ def check_determined(fit: Fit, columns: Columns, max_doubt: float) -> None:
         )
 
 
+def check_order(
+    fit: Fit, logs: Evidence, columns: Columns, refit: Callable[[Evidence], Fit]
+) -> None:
+    """Refuse a loose fit whose torques fit far better in another order."""
+    shares = fit.held_out.torque / logs.samples.torques.std(axis=0)
+    if np.sum(shares > LOOSE) < 2:
+        return
+    fits = [_explained(terms, logs.samples.torques) for terms in _own_terms(logs.samples.motion)]
+    order = linear_sum_assignment(fits, maximize=True)[1]
+    moved = np.flatnonzero(order != np.arange(len(order)))
+    if not len(moved):
+        return
+    rival = refit(
+        Evidence([x._replace(torques=x.torques[:, order]) for x in logs.motions], logs.dt)
+    )
+    if np.log(rival.held_out.torque / fit.held_out.torque[order])[moved].mean() < np.log(0.5):
+        pairs = (
+            f"{columns.motors[order[joint]]!r} follows the joint {columns.joints[joint]!r}"
+            for joint in moved
+        )
+        raise ValueError(f"The torques' columns are in another order: {', and '.join(pairs)}.")
+
+
 def failures(errors: Errors, logs: Evidence, driven: tuple[int, ...], rigid: bool) -> Mask:
     """The joints that a model is of no use for. A rigid one may be of use for torques alone."""
     failed = (errors.motion > MOST_MOTION_ERROR) | errors.diverges
@@ -105,10 +132,7 @@ def check_predicts(name: str, fit: Fit, columns: Columns) -> None:
 def _cause(logs: Evidence, columns: Columns, joint: int) -> str:
     """Why a model cannot fit even the logs that it has seen, from what each torque does follow."""
     samples = middles([max(logs.motions, key=lambda motion: len(motion.torques))], logs.dt)
-    angles, speeds, accelerations = samples.motion[:, :20_000]
-    torques = samples.torques[:20_000]
-    terms = [accelerations, speeds, np.sign(speeds), np.cos(angles), np.sin(angles)]
-    own = np.stack(terms, axis=2).transpose(1, 0, 2)  # what each joint alone would need
+    own, torques = _own_terms(samples.motion[:, :20_000]), samples.torques[:20_000]
     suspects = [joint] if joint in columns.driven else columns.driven
     for suspect in suspects:
         motor = columns.driven.index(suspect)
@@ -134,6 +158,12 @@ def _cause(logs: Evidence, columns: Columns, joint: int) -> str:
         "No rigid arm moves so under these torques: check that they are from the same run as the "
         "angles, that nothing else pushes the arm, and the columns' order and units."
     )
+
+
+def _own_terms(motion: Array) -> Array:
+    """What each joint's torque would be linear in if it were alone, (joints, rows, terms)."""
+    angles, speeds, accelerations = motion
+    return np.stack([accelerations, speeds, np.sign(speeds), np.cos(angles), np.sin(angles)]).T
 
 
 def _explained(inputs: Array, outputs: Array) -> Array:

@@ -93,10 +93,12 @@ def listed(names: Any) -> tuple[str, ...]:
 
 def find(labels: Sequence[str], name: str) -> list[int]:
     """The columns of this name; failing that in any letter case, and then with a unit after it."""
+    if name in labels:
+        return [place for place, label in enumerate(labels) if label == name]
     keys, key = [_key(label) for label in labels], _key(name)
     bare = [re.sub(r"\s*[\[(][^\[(]*$", "", label) for label in keys]
-    for wanted, found in ((name, labels), (key, keys), (key, bare)):
-        if places := [place for place, label in enumerate(found) if label == wanted]:
+    for found in (keys, bare):
+        if places := [place for place, label in enumerate(found) if label == key]:
             return places
     return [place for place, label in enumerate(keys) if "*" in key and fnmatchcase(label, key)]
 

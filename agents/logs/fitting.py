@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -196,14 +197,19 @@ def _fit(
             "The angles make far more sense as degrees than as radians: give their unit "
             "(--angle-unit), or if they are the motors', --gear-ratios."
         )
+    to_torques = partial(
+        fit_to_torques, columns=columns, cutoff=cutoff, currents=currents, geometry=geometry
+    )
     if all_driven and (geared or currents or len(columns.shafts) or logs.joints > LONGEST_SERIES):
-        fit = fit_to_torques(logs, columns, cutoff, currents, geometry)
+        fit = to_torques(logs)
     else:
         fit = fit_to_motion(logs, driven, cutoff)
         checks.check_determined(fit, columns, max_doubt)
         if all_driven and (fit.held_out.torque > CLOSE * logs.samples.torques.std(axis=0)).any():
-            rival = fit_to_torques(logs, columns, cutoff, currents, geometry)
+            rival = to_torques(logs)
             fit = rival if _is_better(rival, fit) else fit
+    if all_driven:
+        checks.check_order(fit, logs, columns, to_torques)
     fit = with_residual(fit) if name == "lagrangian" else as_network(name, fit, driven)
     checks.check_predicts(name, fit, columns)
     return fit

@@ -189,31 +189,30 @@ def _columns(
         raise ValueError(
             f"{error}{hint * bool(timed and not _time_column(table, columns))}"
         ) from None
-    cells = table.cells.iloc[:, places]
-    if cells.iloc[:, 0].hasnans:  # Blank rows are dropped.
-        cells = cells[cells.iloc[:, : len(names) if table.shared else None].notna().any(axis=1)]
-    if len(cells) < 2:
-        raise ValueError(f"{table.name} has {len(cells)} rows of data, which is too few.")
-    labels, values = list(cells), []
-    parsed = (x for _, x in cells.iloc[:1000].items() if x.dtype.kind == "f")
-    marks = {table.mark} if any((x % 1 > 0).any() for x in parsed) else set()
-    clock = bool(timed) and is_clock(cells.iloc[:, -1])
-    for place, (label, column) in enumerate(cells.items()):
+    cells = [table.cells.iloc[:, place] for place in places]
+    if cells[0].hasnans:  # Blank rows are dropped.
+        filled = np.any([x.notna() for x in cells[: len(names) if table.shared else None]], axis=0)
+        cells = [column[filled] for column in cells]
+    if len(rows := cells[0].index) < 2:
+        raise ValueError(f"{table.name} has {len(rows)} rows of data, which is too few.")
+    parsed = (column.to_numpy(float)[:1000] for column in cells if column.dtype.kind == "f")
+    marks = {table.mark} if any((x != x.round()).any() for x in parsed) else set()
+    labels, clock, values = [str(x.name) for x in cells], timed and is_clock(cells[-1]), []
+    for label, column in zip(labels, cells, strict=True):
         try:
-            values.append(
-                clock_seconds(column) if clock and place == len(names) else numbers(column, marks)
-            )
+            is_time = clock and column is cells[-1]
+            values.append(clock_seconds(column) if is_time else numbers(column, marks))
         except BadCell as error:
             row, cause = error.args
             raise ValueError(f"{table.name}, row {row}: the column {label!r} {cause}.") from None
     if columns.rate:
-        return np.arange(len(cells)) / columns.rate, np.array(values).T, labels
+        return np.arange(len(rows)) / columns.rate, np.array(values).T, labels
     time, label = values.pop(), labels.pop()
     if not clock:
         time = time * _size(table.name, label, columns.time_unit, units.TIME_UNITS, "time")
     if (back := np.flatnonzero(np.diff(time) < -5e-7)).size:
         raise ValueError(
-            f"{table.name}, row {cells.index[back[0] + 1]}: time runs backwards, by "
+            f"{table.name}, row {rows[back[0] + 1]}: time runs backwards, by "
             f"{time[back[0]] - time[back[0] + 1]:.6g} s. Keep each run in a file of its own."
         )
     return np.maximum.accumulate(time), np.array(values).T, labels

@@ -14,9 +14,10 @@ from motorlearn.arrays import Array, Indices
 MOST_LATE, SEARCH_STEP = 0.03, 0.01  # seconds
 MEMORY = 0.4  # seconds of commands that can still matter
 NEGLIGIBLE = 3e-4  # seconds
-# Other faults of a model can pass for a little delay or lag, so each must lower χ² by this much, and to
+# Other faults of a model can pass for a little delay, so one must lower χ² by this much, and to
 # this share.
 EVIDENT, MATERIAL = 12.0, 0.85
+NOISY = 0.6  # the share of χ² that is taken to be noise in the logged torques
 
 
 class Timing(NamedTuple):
@@ -28,6 +29,10 @@ class Timing(NamedTuple):
     @property
     def total(self) -> float:
         return self.actuator.total - self.late
+
+    def is_near(self, other: "Timing") -> bool:
+        lags = self.actuator.lag - other.actuator.lag
+        return abs(self.total - other.total) < 1e-4 and abs(lags) < 1e-3
 
     def applied(self, motions: list[Motion], dt: float) -> list[Motion]:
         """The motions, with the torques as they reached the joints."""
@@ -57,39 +62,36 @@ def find_timing(
     recent = commands[newest[:, None] - np.arange(margin)].transpose(0, 2, 1).copy()
     flat, covariance = fit.flat, fit.covariance()
 
-    hertz = np.linspace(0, min(cutoff, 0.5 / dt), 12)
+    hertz = (np.arange(24) + 0.5) / 24 * min(1.5 * cutoff, 0.5 / dt)
+    noise = (1 + (hertz / cutoff) ** 8) ** -2.0  # the spectrum of white noise, once smoothed
     waves = np.exp(2j * np.pi * dt * np.outer(hertz, np.arange(margin)))
 
     def shares(timing: Timing) -> Array:
         delay, lag = timing.actuator
         return np.asarray(Actuator(delay + ahead * dt - timing.late, lag).weights(dt, margin)[0])
 
-    def loss(timing: Timing) -> float:
-        """χ² once the parameters have made up for what they can, for each unit of noise passed.
-
-        A lag smooths a torque's noise away, which would otherwise count in its favour.
-        """
-        weights = shares(timing)
-        changes = np.einsum("rjm,rm->rj", fit.by_torque, recent @ weights - fitted)
+    def misfit(timing: Timing) -> float:
+        """χ², once the parameters have made up for what they can."""
+        changes = np.einsum("rjm,rm->rj", fit.by_torque, recent @ shares(timing) - fitted)
         errors = (fit.errors + changes).ravel()
         downhill = errors @ flat - fit.scores
-        left = errors @ errors - downhill @ covariance @ downhill
-        return float(left / np.mean(np.abs(waves @ weights) ** 2))
+        return float(errors @ errors - downhill @ covariance @ downhill)
+
+    def loss(timing: Timing) -> float:
+        """A lag smooths a torque's noise away, which must not count in its favour."""
+        passed = noise @ np.abs(waves @ shares(timing)) ** 2 / noise.sum()
+        return misfit(timing) / float(1 - NOISY + NOISY * passed)
 
     def best_of(kind: Callable[[Actuator], Timing], step: float) -> Timing:
         return kind(find_actuator(lambda actuator: loss(kind(actuator)), step))
 
-    def is_clearly_better(rival: Timing, plain: Timing) -> bool:
-        return loss(rival) < min(loss(plain) - EVIDENT, MATERIAL * loss(plain))
-
     fitted, step = recent @ shares(now), max(dt, SEARCH_STEP)
     delayed = best_of(lambda actuator: Timing(Actuator(delay=actuator.total)), step)
     late = best_of(lambda actuator: Timing(late=min(actuator.total, MOST_LATE)), MOST_LATE / 10)
-    best = min(delayed, late, key=loss)
-    if abs(best.total) < NEGLIGIBLE or not is_clearly_better(best, Timing()):
+    best, ideal = min(delayed, late, key=loss), loss(Timing())
+    if abs(best.total) < NEGLIGIBLE or loss(best) > min(ideal - EVIDENT, MATERIAL * ideal):
         return Timing()
-    lagged = best_of(Timing, step)
-    return lagged if is_clearly_better(lagged, best) else best
+    return min(best, best_of(Timing, step), key=loss)
 
 
 def _ahead(dt: float) -> int:

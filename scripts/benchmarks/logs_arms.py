@@ -1,4 +1,4 @@
-"""Simulated arms of several builds, whose logs have the faults of real ones. MuJoCo is the truth."""
+"""Simulated arms of several builds, with the faults of real logs. MuJoCo is the truth."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -86,7 +86,7 @@ def _description(build: Build, rng: np.random.Generator) -> str:
 
 
 def scores(build: Build, arm: int) -> tuple[float, float]:
-    """On another run with no noise or delay: the torque error, and the worst joint's after 0.2 s."""
+    """On an exact run with no delay: the torque error, and the worst joint's after 0.2 s."""
     sliding = [joint for joint, axis in enumerate(build.axes, 1) if axis.isupper()]
     model = record(build, arm, arm + 100, 20, 0.03).fit(sliding=sliding)
     test = record(build._replace(delay=0.0), arm, 999, 10, 0.0)

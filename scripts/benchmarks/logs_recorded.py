@@ -83,7 +83,8 @@ def urdf_of(table: tuple[tuple[float, ...], ...]) -> str:
         parts.append(
             f'<link name="link{joint}"/><joint name="joint{joint}" type="continuous">'
             f'<origin xyz="{a} {-d * np.sin(twist)} {d * np.cos(twist)}" rpy="{twist} 0 0"/>'
-            f'<parent link="link{joint - 1}"/><child link="link{joint}"/><axis xyz="0 0 1"/></joint>'
+            f'<parent link="link{joint - 1}"/><child link="link{joint}"/>'
+            '<axis xyz="0 0 1"/></joint>'
         )
     return f'<robot name="arm">{"".join(parts)}</robot>'
 

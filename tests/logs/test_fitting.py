@@ -240,3 +240,24 @@ def test_too_little_is_refused(log):
     ):
         with pytest.raises(ValueError, match=message):
             fit(logs)
+
+
+@pytest.mark.parametrize(("delay", "lag"), [(0.02, 0), (0.005, 0.03), (-0.01, 0)])
+def test_delay_and_lag_are_found_and_cost_little(pendulum, log, model, delay, lag):
+    # These commands, through that motor, give the log's torque.
+    commands = log["u"] + lag * np.gradient(log["u"], 0.005, edge_order=2)
+    late = fit(log.assign(u=commands.shift(-round(delay / 0.005))).dropna())
+    assert (late.delay - late.late, late.lag) == pytest.approx((delay, lag), abs=0.002)
+    assert pendulum.error(late) < 2 * max(pendulum.error(model), 3e-4)
+    assert (model.delay, model.lag, model.late) == (0, 0, 0)
+
+
+def test_a_reversed_sign_is_found(pendulum, log):
+    model = fit(log.eval("u = -u"))
+    assert model.gains == pytest.approx([-1], rel=0.05)
+    assert model.torque(0.5, 1, 2) == pytest.approx(-(0.4 + 3 * np.sin(0.5) + 0.05), rel=0.01)
+
+
+def test_a_clock_that_is_far_off_is_named(log):
+    with pytest.raises(ValueError, match=r"torque 'u' matches .* by -0.50 s"):
+        fit(log.assign(u=log["u"].shift(100)).dropna())

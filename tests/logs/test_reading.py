@@ -92,7 +92,7 @@ def test_a_long_file_of_numbers_keeps_its_unicode_minus_signs(saved):
         ("\n# 1|2|3\n450|0:5|1", None),
         ("450|nan|1", "row 452: the column 'q' holds 'nan'"),
         ("450|1_0|1", "row 452: the column 'q' holds '1_0'"),
-        ("450|0:5|1|7", "row 452: it has more cells than the 3"),
+        ("450|0:5|1|7", "row 452: it has more cells"),
         ("3|0:5|1", "row 452: time runs backwards"),
     ],
 )
@@ -139,7 +139,7 @@ def test_tables_read_as_files_do():
         (CLEAN.replace("1.5,", "0.1,"), "row 4: time runs backwards, by 0.15 s"),
         (timed("10:00:01", "10:00:02", "9:00:00"), "row 4: time runs backwards"),
         (timed("10:00:01", "soon", "10:00:03"), "row 3: the column 'time' holds 'soon'"),
-        (CLEAN.replace(".", ","), "row 2: it has more cells than the 3 of the header"),
+        (CLEAN.replace(".", ","), "row 2: it has more cells"),
         (CLEAN + "2.0,0.", "row 5: the column 'u' is empty"),
         (COMMAS.replace("1234,5", "1.234"), "row 4: .*'1.234'.*decimal mark"),
         (CLEAN.replace(",1,", ',"1,'), "a quotation that never ends"),

@@ -11,6 +11,7 @@ from click.testing import CliRunner
 from gymnasium.utils.env_checker import check_env
 
 import motorlearn
+from motorlearn.agents.logs.coverage import OutsideLogsWarning
 from motorlearn.agents.logs.model import FittedModel
 from motorlearn.scripts.cli import main
 from motorlearn.scripts.comparison.store import read_runs
@@ -179,3 +180,46 @@ def test_the_command_has_the_names_and_defaults_of_the_function():
         for name, parameter in inspect.signature(function).parameters.items():
             assert name in options or name == "self"
             assert parameter.default in (parameter.empty, options.get(name))
+
+
+@pytest.mark.parametrize(("name", "limit"), [("lagrangian", 0.01), ("hyperbf", 0.03)])
+def test_torque_and_mass_matrix_are_the_pendulums(model, log, name, limit):
+    model = (
+        model
+        if name == "lagrangian"
+        else motorlearn.fit_model(log, angles="q", torques="u", model=name)
+    )
+    angles, speeds = np.hsplit(model.transitions[0][::100], 2)
+    true = 0.2 * 4 + 3 * np.sin(angles) + 0.05 * speeds
+    np.testing.assert_allclose(model.torque(angles, speeds, 4 + 0 * angles), true, atol=limit)
+    np.testing.assert_allclose(model.mass_matrix(angles[0]), [[0.2]], rtol=limit)
+    assert model.test(log).torque_error < 0.03  # The encoder's noise is in the accelerations.
+    if name == "hyperbf":
+        with pytest.warns(OutsideLogsWarning):
+            model.simulate([3, 0], [0])
+        assert model.test(log).outside < 0.1 < 0.9 < model.test(log.eval("q = q + 3")).outside
+
+
+def test_commands_and_actions_come_through_the_delay(log):
+    late = motorlearn.fit_model(log.assign(u=log["u"].shift(-4)).dropna(), angles="q", torques="u")
+    expected = late.simulate([0, 0], [-1, 0, 1, 1])
+    np.testing.assert_allclose(
+        late.simulate([0, 0], [1] * 4, earlier=[-1, 0]), expected, atol=0.003
+    )
+    env = late.make_env(torque_limits=1)
+    env.reset()
+    np.testing.assert_allclose([env.step([1])[0][1] for _ in range(3)], [0, 0, 0.05], atol=0.003)
+
+
+def test_an_agent_begins_with_the_models_own_parameters(model, log):
+    starts, torques = np.array([[0.3, 1.0], [2.5, -6]]), np.ones((2, 20, 1))
+    geared = motorlearn.fit_model(log, angles="q", torques="u", currents=True)
+    for fitted, limit in ((model, 1e-9), (geared, 0.02)):
+        agent = motorlearn.make_agent("lagrangian", fitted.make_env(goal=0.5), seed=0, model=fitted)
+        expected = fitted.simulate(starts, torques)
+        np.testing.assert_allclose(
+            agent.belief.dynamics.simulate(starts, torques), expected, atol=limit
+        )
+    np.testing.assert_allclose(
+        agent.learn(30).belief.dynamics.simulate(starts, torques), expected, atol=0.05
+    )
