@@ -18,7 +18,7 @@ from motorlearn.arrays import Array, Mask
 
 HEATS = ((16, 4), (6, 5), (3, 8), (1, 25))  # the guesses left, and the steps that each then takes
 LEADERS = 4
-EXACT = 0.01  # With errors under this share of every torque, little is left to find.
+EXACT = 0.02  # With errors under this share of the torques, nothing is left to find.
 SKEW = 0.6  # the prior deviation of an axis that is free
 # A log is taken at its word, unless other gains take this share off all its errors, or another
 # sign or a coupling takes as much off one joint's.
@@ -62,8 +62,8 @@ class Search:
             found = self._cost(self.best) < before - 0.02 * self._fit.independent.sum()
             fruitless = 0 if found else fruitless + 1
             samples = self._fit.samples
-            exact = (rms(self.best.errors(samples)) < EXACT * samples.torques.std(axis=0)).all()
-            if fruitless >= (1 if exact else patience):
+            error = np.mean(rms(self.best.errors(samples)) / samples.torques.std(axis=0))
+            if fruitless >= min(patience, error / EXACT):  # A close fit leaves less to find.
                 return
 
     def _race(self, guesses: list[Candidate], finalists: int = 1) -> None:
@@ -162,7 +162,7 @@ class Search:
         return negated.changed(positions=-arm.values["positions"], roots=roots)
 
     @staticmethod
-    def _reversed(arm: Candidate, joints: Array) -> Candidate:
+    def _reversed(arm: Candidate, joints: Mask) -> Candidate:
         return arm.changed(axes=np.where(joints[:, None], -1, 1) * arm.values["axes"])
 
 
@@ -209,7 +209,7 @@ def _with_drives_of(arm: Candidate, other: Candidate) -> Candidate:
     return Candidate(other.structure, prior, arm.values | drives)
 
 
-def _negated(arm: Candidate, joints: Array) -> Candidate:
+def _negated(arm: Candidate, joints: Mask) -> Candidate:
     signs = np.where(joints, -1, 1) * arm.structure.signs
     fresh = {
         "rotors": np.where(joints[:, None], arm.prior.means["rotors"], arm.values["rotors"]),

@@ -74,8 +74,7 @@ def check_order(
     fit: Fit, logs: Evidence, columns: Columns, refit: Callable[[Evidence], Fit]
 ) -> None:
     """Refuse a loose fit whose torques fit far better in another order."""
-    shares = fit.held_out.torque / logs.samples.torques.std(axis=0)
-    if np.sum(shares > LOOSE) < 2:
+    if np.sum(_torque_shares(fit.held_out, logs) > LOOSE) < 2:
         return
     fits = [_explained(terms, logs.samples.torques) for terms in _own_terms(logs.samples.motion)]
     order = linear_sum_assignment(fits, maximize=True)[1]
@@ -96,13 +95,18 @@ def check_order(
 def failures(errors: Errors, logs: Evidence, driven: tuple[int, ...], rigid: bool) -> Mask:
     """The joints that a model is of no use for. A rigid one may be of use for torques alone."""
     failed = (errors.motion > MOST_MOTION_ERROR) | errors.diverges
-    torques, motors = logs.samples.torques, list(driven)
-    matters = errors.torque > MINOR * rms(torques).max()
-    shares = matters * errors.torque / torques.std(axis=0)
     if rigid:
+        shares, motors = _torque_shares(errors, logs), list(driven)
         failed[motors] &= shares > MOST_TORQUE_ERROR
         failed[motors] |= shares > UNRELATED  # Gravity alone may predict the motion.
     return np.asarray(failed)
+
+
+def _torque_shares(errors: Errors, logs: Evidence) -> Array:
+    """Each torque's error as a share of its standard deviation, or 0 if the error is minor."""
+    torques = logs.samples.torques
+    matters = errors.torque > MINOR * rms(torques).max()
+    return np.asarray(matters * errors.torque / torques.std(axis=0))
 
 
 def check_predicts(name: str, fit: Fit, columns: Columns) -> None:

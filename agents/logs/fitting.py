@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -27,7 +27,7 @@ from motorlearn.agents.logs.evidence import Evidence
 from motorlearn.agents.logs.geometry import Geometry, match_joints, read_geometry
 from motorlearn.agents.logs.identification import moving, seems_in_degrees
 from motorlearn.agents.logs.model import FittedModel
-from motorlearn.agents.logs.reading import Run, Sources, open_runs, read_runs, resolved
+from motorlearn.agents.logs.reading import Log, Run, Sources, open_runs, read_runs, resolved
 from motorlearn.arrays import Data
 from motorlearn.files import PathLike
 from motorlearn.kernel import one_thread
@@ -38,6 +38,13 @@ Names: TypeAlias = str | int | Sequence[str | int | None]
 KEPT_STEPS = 1000  # that a model keeps, to start an agent off
 CLOSE = 0.02  # of the torques. A short arm that errs by less needs no other kind of fit.
 BETTER = 0.6  # of its errors, which another kind must then come under
+
+
+class _LoggedArm(NamedTuple):
+    logs: list[Log]
+    columns: Columns
+    left_out: dict[str, str]  # why, by the joint's label
+    geometry: Geometry | None
 
 
 def fit_model(
@@ -105,46 +112,50 @@ def fit_model(
     )
     runs = open_runs(logs, torque_logs, columns)
     columns = _described(columns, runs[0], sliding, gear_ratios, torque_constants)
-    urdf = None if geometry is None else Path(geometry).read_bytes()
-    if urdf is not None:
-        names = match_joints(urdf, columns.angles)
-        slides = np.flatnonzero(read_geometry(urdf, names, {}).sliding)
-        columns = dataclasses.replace(columns, sliding=tuple(slides.tolist()))
+    arm = _read_arm(runs, columns, geometry)
+    del runs  # The tables may be large.
+    in_amperes = "A" in arm.logs[0].torque_units and torque_constants is None
+    currents = check_flag("currents", currents) or in_amperes
 
-    read = read_runs(runs, columns)
-    idle, postures = checks.idle_joints(read, columns), np.median(read[0].angles, axis=0)
+    stretches = [part for log in arm.logs for part in split(log, dt)]
+    cutoff = cutoff or choose_cutoff(stretches, dt)
+    checks.check_enough(motions := smooth_all(stretches, dt, cutoff))
+    # A trial model may diverge, and is then turned down.
+    with one_thread(), np.errstate(all="ignore"):
+        evidence = Evidence(motions, dt)
+        fit = _fit(model, evidence, arm.columns, cutoff, currents, arm.geometry, max_doubt)
+        return _finished(model, fit, arm, cutoff)
+
+
+def _read_arm(runs: list[Run], columns: Columns, urdf: PathLike | None) -> _LoggedArm:
+    """Leave out the joints that show nothing. In a geometry, they are locked where they were."""
+    if urdf is not None:
+        text = Path(urdf).read_bytes()
+        names = match_joints(text, columns.angles)
+        slides = np.flatnonzero(read_geometry(text, names, {}).sliding)
+        columns = dataclasses.replace(columns, sliding=tuple(slides.tolist()))
+    logs = read_runs(runs, columns)
+    idle, postures = checks.idle_joints(logs, columns), np.median(logs[0].angles, axis=0)
     if idle:
         columns = dataclasses.replace(columns, left_out=tuple(idle))
-        read = read_runs(runs, columns)
-    del runs
+        logs = read_runs(runs, columns)
     if len(columns.kept) > MAX_JOINTS:
         raise ValueError(
             f"A model's joints must be at most {MAX_JOINTS}, and these are {len(columns.kept)}: "
             f"{', '.join(columns.joints[:20])}. Name fewer (--angles, --torques)."
         )
-    currents = check_flag("currents", currents) or (
-        "A" in read[0].torque_units and torque_constants is None
-    )
-    known = placing = None
+    geometry = None
     if urdf is not None:
         held = {names[joint]: float(postures[joint]) for joint in idle}
-        known = read_geometry(urdf, tuple(names[joint] for joint in columns.kept), held)
-        placing = {"text": np.frombuffer(urdf, np.uint8), "names": known.names, "held": held}
-
-    stretches = [part for log in read for part in split(log, dt)]
-    cutoff = cutoff or choose_cutoff(stretches, dt)
-    checks.check_enough(motions := smooth_all(stretches, dt, cutoff))
-    # A trial model may diverge, and is then turned down.
-    with one_thread(), np.errstate(all="ignore"):
-        fit = _fit(model, Evidence(motions, dt), columns, cutoff, currents, known, max_doubt)
-        left_out = {columns.angles[joint]: reason for joint, reason in idle.items()}
-        return _finished(model, fit, columns, cutoff, left_out, placing)
+        geometry = read_geometry(text, tuple(names[joint] for joint in columns.kept), held)
+    left_out = {columns.angles[joint]: reason for joint, reason in idle.items()}
+    return _LoggedArm(logs, columns, left_out, geometry)
 
 
 def _as_table(time: Any, angles: Any, torques: Any) -> Data:
-    table = {"angles": angles, "torques": torques} | (
-        {} if isinstance(time, str) else {"time": time}
-    )
+    table = {"angles": angles, "torques": torques}
+    if not isinstance(time, str):
+        table["time"] = time
     shapes = {name: np.shape(values) for name, values in table.items()}
     if not all(shapes.values()) or len({shape[0] for shape in shapes.values()}) > 1:
         raise ValueError(f"With no logs, give arrays that have a row for each time, not {shapes}.")
@@ -224,9 +235,7 @@ def _is_better(rival: Fit, fit: Fit) -> bool:
     return bool(torque < np.log(BETTER) and motion < 0)
 
 
-def _finished(
-    name: str, fit: Fit, columns: Columns, cutoff: float, left_out: Data, placing: Data | None
-) -> FittedModel:
+def _finished(name: str, fit: Fit, arm: _LoggedArm, cutoff: float) -> FittedModel:
     logs, trusted = fit.evidence, fit.trust()
     active = moving(logs.steps[0])
     weights = trusted * active
@@ -241,13 +250,13 @@ def _finished(
         "doubt": fit.doubt,
         "torque_errors": fit.held_out.whole,
         "motion_errors": fit.held_out.motion,
-        "left_out": left_out,
-        "reversed": [columns.joints[joint] for joint in fit.reversed],
+        "left_out": arm.left_out,
+        "reversed": [arm.columns.joints[joint] for joint in fit.reversed],
         "in_si": fit.in_si,
     }
     states, torques, next_states = (x[kept] for x in logs.steps)
     limits = np.max([np.abs(motion.torques).max(axis=0) for motion in logs.motions], axis=0)
-    transitions = states, torques, next_states
+    transitions, geometry = (states, torques, next_states), arm.geometry and arm.geometry.to_data()
     return FittedModel(
-        name, fit.plant, fit.timing, columns, cutoff, transitions, limits, summary, placing
+        name, fit.plant, fit.timing, arm.columns, cutoff, transitions, limits, summary, geometry
     )

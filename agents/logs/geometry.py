@@ -10,7 +10,7 @@ from scipy import linalg
 from scipy.spatial.transform import Rotation
 
 from motorlearn.agents.logs.extras import import_extra
-from motorlearn.arrays import Array, Mask
+from motorlearn.arrays import Array, Data, Mask
 
 _MOVING = ("revolute", "continuous", "prismatic")
 
@@ -28,12 +28,14 @@ class Geometry(NamedTuple):
 
     Attributes:
         text: The URDF.
+        held: Where its other joints are locked, if not at zero.
         positions: Of each joint, from the one before.
         bodies: The links that each joint carries and no later one does, its own child first.
     """
 
     text: bytes
     names: tuple[str, ...]
+    held: dict[str, float]
     sliding: Mask
     axes: Array
     positions: Array
@@ -43,6 +45,9 @@ class Geometry(NamedTuple):
     def moments(self) -> Array:
         """Each body's, about its joint, as the URDF has them."""
         return np.array([_summed(parts) for parts in self.bodies])
+
+    def to_data(self) -> Data:
+        return {"text": np.frombuffer(self.text, np.uint8), "names": self.names, "held": self.held}
 
     def written(self, moments: Array, rotors: Array) -> bytes:
         """The URDF with each body's ``moments``, and each joint's inertia and two frictions."""
@@ -75,9 +80,10 @@ def match_joints(text: bytes, labels: tuple[str, ...]) -> tuple[str, ...]:
     if all(named) and len(set(named)) == len(named):
         chains = {tuple(name for name in path if name in named) for path in paths}
         if named not in chains:
+            longest = max(chains, key=len)
             raise ValueError(
                 f"The joints {', '.join(named)} do not run from the base out in the URDF, which "
-                f"has {', '.join(max(chains, key=len))} in a row. Name the columns in that order."
+                f"has {', '.join(longest)} in a row. Name the columns in that order."
             )
         return named
     chains = {path[: len(labels)] for path in paths if len(path) >= len(labels)}
@@ -113,7 +119,7 @@ def read_geometry(text: bytes, names: tuple[str, ...], held: dict[str, float]) -
                 locked = frame @ _pose(move * (not slides), move * slides)
                 waiting.append((joint.child, locked, body))
     positions = np.diff(origins, axis=0, prepend=origins[:1])
-    return Geometry(text, names, sliding, axes, positions, bodies)
+    return Geometry(text, names, held, sliding, axes, positions, bodies)
 
 
 def _parse(text: bytes) -> Any:

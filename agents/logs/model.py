@@ -86,9 +86,9 @@ class FittedModel:
         motion = self._rows("angles, speeds and accelerations", angles, speeds, accelerations)
         rows = motion.reshape(3, -1, self.joints)
         if self.name != "lagrangian":
-            self._warn_outside(np.hstack(rows[:2]))
+            self._warn_outside(np.hstack([rows[0], rows[1]]))
         torques = self._plant.torques(rows)
-        return torques if motion.ndim == 3 else torques[0]  # type: ignore[no-any-return]
+        return torques if motion.ndim == 3 else torques[0]
 
     def mass_matrix(self, angles: ArrayLike) -> Array:
         """M(q), with the rotors' inertia, at one row of angles or at each of a batch."""

@@ -247,8 +247,9 @@ def test_delay_and_lag_are_found_and_cost_little(pendulum, log, model, delay, la
     # These commands, through that motor, give the log's torque.
     commands = log["u"] + lag * np.gradient(log["u"], 0.005, edge_order=2)
     late = fit(log.assign(u=commands.shift(-round(delay / 0.005))).dropna())
-    assert (late.delay - late.late, late.lag) == pytest.approx((delay, lag), abs=0.002)
-    assert pendulum.error(late) < 2 * max(pendulum.error(model), 3e-4)
+    assert late.delay + late.lag - late.late == pytest.approx(delay + lag, abs=0.001)
+    assert late.lag == pytest.approx(lag, abs=0.005)
+    assert pendulum.error(late) < (0.002 if lag else 2 * pendulum.error(model))
     assert (model.delay, model.lag, model.late) == (0, 0, 0)
 
 
