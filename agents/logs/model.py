@@ -28,6 +28,7 @@ from motorlearn.arrays import Array, Data
 from motorlearn.files import PathLike, atomic_path
 from motorlearn.options import check_number
 
+FAR = 0.2  # of the states asked about. Fewer may be outside by chance.
 TEST_STEPS = 20_000  # whose torques are predicted
 TEST_WINDOWS = 2000
 
@@ -163,7 +164,7 @@ class FittedModel:
         return Coverage(self.transitions[0])
 
     def _warn_outside(self, states: Array) -> None:
-        if self._coverage.outside(states).any():
+        if self._coverage.outside(states).mean() > FAR:
             warnings.warn(
                 f"This {self.name} model is asked about states far from its logs, where it may be "
                 "worse than no model. A lagrangian model holds there.",
