@@ -99,7 +99,9 @@ class Belief:
         if warm and not tune:
             space, unexplained = warm.space, 0.0
         else:
-            space, unexplained, _ = fitter.calibrated(rows, hypothesis, warm and warm.space.hardware)
+            space, unexplained, _ = fitter.calibrated(
+                rows, hypothesis, warm and warm.space.hardware
+            )
         motion = fitter.fit(rows, space, hypothesis, warm, tune)
         if tune:
             motion = fitter.with_better_actuator(motion, rows, hypothesis)
@@ -121,8 +123,8 @@ class Belief:
         landmarks = states[np.append(best, sample(rows.size, _LANDMARKS))]
         starts = space.states(starts if len(starts) else rows.before[:1])
         scale, one_step = state_scale(space, states), bool(rows.terminated.all())
-        both = motion.dynamics(), motion.mechanism()
-        noise = Noise.of(space, motion.errors(rows), scale)
+        both = motion.dynamics(scale), motion.mechanism()
+        noise = Noise.of(space, rows, both[1], scale)
         return cls(space, *both, scale, landmarks, starts, motion, one_step=one_step, noise=noise)
 
     def with_outcomes(self, rows: Rows, learns_reward: bool, learns_smooth: bool) -> Self:
@@ -188,7 +190,7 @@ class Belief:
         motion = Motion(space, model, data["bounds"], data["stops"], data["aside"])
         return cls(
             space,
-            motion.dynamics(),
+            motion.dynamics(data["scale"]),
             motion.mechanism(),
             data["scale"],
             data["landmarks"],
