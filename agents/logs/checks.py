@@ -22,6 +22,7 @@ UNRELATED = 0.9  # the same, at which the model knows nothing of that torque
 LOOSE = 0.15  # the same, at which the columns' order is in doubt
 MINOR = 0.05  # of the largest torque, under which an error is no reason to refuse a whole arm
 FEEDBACK = 0.97  # of a torque's variance, which the state must explain for it to be feedback
+ENCODER_NOISE = 0.2  # of the accelerations' variance, which it need not
 MOST_SHIFT = 2.0  # seconds between two clocks, that are looked for
 
 
@@ -58,9 +59,14 @@ def check_enough(motions: list[Motion]) -> None:
 
 
 def check_determined(fit: Fit, columns: Columns, max_doubt: float) -> None:
-    """Held-out parts of the logs cannot show this fault, since they are under the same feedback."""
-    angles, speeds, _ = fit.evidence.samples.motion
-    following = _explained(np.hstack([angles, speeds]), fit.evidence.samples.torques) > FEEDBACK
+    """Under feedback alone, torque and acceleration both follow the state, so nothing ties them.
+
+    Held-out parts of the logs cannot show this fault, since they are under the same feedback.
+    """
+    samples = fit.evidence.samples
+    states, accelerations = np.hstack([*samples.motion[:2]]), samples.motion[2][:, columns.driven]
+    following = _explained(states, samples.torques) > FEEDBACK
+    following &= _explained(states, accelerations) > FEEDBACK - ENCODER_NOISE
     if following.any() and (doubt := fit.doubt * following).max() > max_doubt:
         size = f"{doubt.max():.0%}" if doubt.max() < 1 else "more than its size"
         raise ValueError(
@@ -117,12 +123,14 @@ def check_predicts(name: str, fit: Fit, columns: Columns) -> None:
         return
     own = failed & failures(logs.errors(fit.plant, unseen=False), logs, driven, rigid)
     joint = int(np.argmax(np.where(own if own.any() else failed, fit.held_out.motion, 0)))
-    fault = f"has {fit.held_out.motion[joint]:.0%} of the error of constant speed"
+    fault = f"has {_percent(fit.held_out.motion[joint])} of the error of constant speed"
     fault = "diverges" if fit.held_out.diverges[joint] else fault
     if rigid and joint in driven:
         motor = driven.index(joint)
         share = fit.held_out.torque[motor] / logs.samples.torques[:, motor].std()
-        fault += f", and misses the torque {columns.motors[motor]!r} by {share:.0%} of its spread,"
+        fault += (
+            f", and misses the torque {columns.motors[motor]!r} by {_percent(share)} of its spread,"
+        )
     cause = "It fits the rest, so record runs that cover more"
     cause += "." if rigid else ", or fit lagrangian, which needs far less."
     if own.any():
@@ -131,6 +139,10 @@ def check_predicts(name: str, fit: Fit, columns: Columns) -> None:
         f"At the joint {columns.joints[joint]!r}, the {name} model {fault} on parts of the logs "
         f"that are held out from it. {cause}"
     )
+
+
+def _percent(share: float) -> str:
+    return f"{share:.0%}" if share < 10 else "over 1,000%"
 
 
 def _cause(logs: Evidence, columns: Columns, joint: int) -> str:

@@ -218,7 +218,7 @@ def _fit(
         checks.check_determined(fit, columns, max_doubt)
         if all_driven and (fit.held_out.torque > CLOSE * logs.samples.torques.std(axis=0)).any():
             rival = to_torques(logs)
-            fit = rival if _is_better(rival, fit) else fit
+            fit = rival if _is_better(rival, fit, driven) else fit
     if all_driven:
         checks.check_order(fit, logs, columns, to_torques)
     fit = with_residual(fit) if name == "lagrangian" else as_network(name, fit, driven)
@@ -226,8 +226,13 @@ def _fit(
     return fit
 
 
-def _is_better(rival: Fit, fit: Fit) -> bool:
-    """Whether it errs clearly less on the held-out torques, and no more on the motion."""
+def _is_better(rival: Fit, fit: Fit, driven: tuple[int, ...]) -> bool:
+    """Whether it alone would pass, or errs clearly less on torques and no more on motion."""
+    rival_fails, fit_fails = (
+        checks.failures(x.held_out, x.evidence, driven, rigid=True).any() for x in (rival, fit)
+    )
+    if rival_fails != fit_fails:
+        return bool(fit_fails)
     ours, theirs = rival.held_out, fit.held_out
     torque, motion = (
         np.log(x).mean() for x in (ours.torque / theirs.torque, ours.motion / theirs.motion)

@@ -139,4 +139,4 @@ class Report:
 
 
 def _label(text: str) -> str:
-    return textwrap.fill(text, 18)
+    return textwrap.fill(text.strip("- "), 20)

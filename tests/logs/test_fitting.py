@@ -262,3 +262,12 @@ def test_a_reversed_sign_is_found(pendulum, log):
 def test_a_clock_that_is_far_off_is_named(log):
     with pytest.raises(ValueError, match=r"torque 'u' matches .* by -0.50 s"):
         fit(log.assign(u=log["u"].shift(100)).dropna())
+
+
+def test_a_log_too_slow_to_show_inertia_still_gives_gravitys_torque():
+    time, noise = np.arange(3000) * 0.02, np.random.default_rng(0).normal(size=(2, 3000))
+    angle = 0.5 * np.sin(0.1 * (time + 0.01))
+    model = fit(
+        {"time": time, "q": angle + 1e-4 * noise[0], "u": 3 * np.sin(angle) + 0.01 * noise[1]}
+    )
+    assert model.torque(0.4, 0, 0) == pytest.approx(3 * np.sin(0.4), rel=0.01)
