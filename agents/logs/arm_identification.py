@@ -20,6 +20,7 @@ SEARCH_ERRORS = 50  # independent errors of each joint, that a search allows for
 MOST_ZEROED = 40  # logs, whose encoders' zeros are told apart
 ZERO_SPREAD = 0.03  # rad or m
 CALIBRATION = 0.02  # how far a base may tilt in rad, and a torque's scale be off
+STERN, LENIENT = 2.0, 6.0  # usual errors, at which a sample has a quarter of its weight
 HELPS = 0.98  # of the held-out errors
 
 
@@ -119,12 +120,16 @@ class ArmIdentification:
         joints, few = len(self._start.structure.signs), self._samples.thinned(SEARCH_ROWS)
         counts = np.full(joints, min(SEARCH_ERRORS, len(few.log) / 2))
         search = Search(self._start, TorqueFit(few, _slipping(few), counts))
-        search.run(patience=(joints + 1) // 2, most=2 * joints)
+        search.run(patience=4, most=14)
         self.best = search.best
+        # Pushes bias the first fit, which then hides them, so it is weighed sternly for a while.
+        for _ in range(6):
+            fit = TorqueFit(few, self._weights(few, STERN), counts)
+            self.best = fit.descend(self.best.changed(), 8)
         self._settle()
         few = self._samples.thinned(SEARCH_ROWS)
         search.refit(TorqueFit(few, self._weights(few), counts), self.best)
-        search.run(patience=joints, most=4 * joints)
+        search.run(patience=max(joints, 4), most=28)
         return search.best
 
     def _try(self, rival: Candidate) -> None:
@@ -151,11 +156,11 @@ class ArmIdentification:
                 break
         self.best = self._weighed(self._samples).descend(self.best, 15)
 
-    def _weights(self, samples: Samples) -> Array:
+    def _weights(self, samples: Samples, tolerance: float = LENIENT) -> Array:
         """Little for a push, by Student's t, and for a joint that stiction may hold."""
         errors = self.best.errors(samples)
         usual = 1.5 * np.median(np.abs(errors), axis=0) + 2e-3 * rms(samples.torques)
-        return np.asarray(_slipping(samples) / (1 + (errors / (6 * usual)) ** 2) ** 2)
+        return np.asarray(_slipping(samples) / (1 + (errors / (tolerance * usual)) ** 2) ** 2)
 
     def _weighed(self, samples: Samples) -> TorqueFit:
         """An error lasts until it changes sign, so that counts the independent ones."""

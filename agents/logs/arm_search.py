@@ -57,7 +57,7 @@ class Search:
             before = self._cost(self.best) if self._leaders else np.inf
             fresh = not self._leaders or (round_ % 3 == 1 and not self._known)
             guess: Callable[[], Candidate] = self._fresh if fresh else self._changed
-            self._race([guess() for _ in range(min(HEATS[0][0], 3 * self._joints))])
+            self._race([guess() for _ in range(min(HEATS[0][0], 6 * self._joints))])
             self._race(self._neighbours(self.best), finalists=2)
             found = self._cost(self.best) < before - 0.02 * self._fit.independent.sum()
             fruitless = 0 if found else fruitless + 1
@@ -110,7 +110,9 @@ class Search:
         return _skew(arm) if rng.random() < 0.4 else arm
 
     def _rewired(self, arm: Candidate) -> Candidate:
-        """Perhaps with the signs that the logs suggest, and perhaps with any gains."""
+        """Perhaps with the signs that the logs suggest, with any gains, or heavier."""
+        if self._rng.random() < 0.3:
+            arm = _heavier(arm)
         if self._rng.random() < 0.6:
             arm = _negated(arm, self._opposed)
         return with_free_gains(arm, self._fit.samples.torques) if self._rng.random() < 0.3 else arm
@@ -132,7 +134,7 @@ class Search:
             axes[joint:] = axes[joint:] @ turn
             positions[joint + 1 :] = positions[joint + 1 :] @ turn
         roots = leader.values["roots"].copy()
-        roots[joint:] = self._start.values["roots"][joint:]
+        roots[joint:] = leader.prior.means["roots"][joint:]
         return leader.changed(axes=axes, positions=positions, roots=roots)
 
     def _neighbours(self, arm: Candidate) -> list[Candidate]:
@@ -144,7 +146,7 @@ class Search:
         found = [_negated(arm, driving)] if driving.any() else []
         worst = np.argmax(rms(errors) / samples.torques.std(axis=0))
         found += [_negated(arm, np.arange(self._joints) == worst), self._mirrored(arm)]
-        found += _coupled(arm, samples, errors)
+        found += [*_coupled(arm, samples, errors), _heavier(arm)]
         if "gains" not in arm.prior.deviations:
             found.append(with_free_gains(arm, samples.torques))
         elif "gains" not in self._start.prior.deviations:
@@ -157,7 +159,7 @@ class Search:
         """With every sign reversed. Links reflected through the base keep gravity's torques."""
         negated = _negated(arm, np.ones(self._joints, dtype=bool))
         if self._known:
-            return negated.changed(roots=self._start.values["roots"])
+            return negated.changed(roots=arm.prior.means["roots"])
         roots = np.where(_FIRST_MOMENTS, -arm.values["roots"], arm.values["roots"])
         return negated.changed(positions=-arm.values["positions"], roots=roots)
 
@@ -206,6 +208,7 @@ def _coupled(arm: Candidate, samples: Samples, errors: Array) -> list[Candidate]
 def _with_drives_of(arm: Candidate, other: Candidate) -> Candidate:
     prior = other.prior.holding("axes")
     drives = {name: other.values[name] for name in ("gains", "couplings")}
+    drives["roots"] = prior.means["roots"]
     return Candidate(other.structure, prior, arm.values | drives)
 
 
@@ -216,6 +219,13 @@ def _negated(arm: Candidate, joints: Mask) -> Candidate:
         "losses": np.where(joints, arm.prior.means["losses"], arm.values["losses"]),
     }
     return arm.changed(None, **fresh)._replace(structure=arm.structure._replace(signs=signs))
+
+
+def _heavier(arm: Candidate) -> Candidate:
+    """With ten times the mass. An arm that swings freely is heavier than its torques suggest."""
+    means, deviations = (np.sqrt(10) * part["roots"] for part in arm.prior)
+    prior = arm.prior.about(roots=means).freeing(roots=deviations)
+    return arm.changed(prior, roots=np.sqrt(10) * arm.values["roots"])
 
 
 def _skew(arm: Candidate) -> Candidate:

@@ -237,7 +237,8 @@ def _is_better(rival: Fit, fit: Fit, driven: tuple[int, ...]) -> bool:
     torque, motion = (
         np.log(x).mean() for x in (ours.torque / theirs.torque, ours.motion / theirs.motion)
     )
-    return bool(torque < np.log(BETTER) and motion < 0)
+    simulates = (theirs.motion < checks.MOST_MOTION_ERROR).all()  # Or else only torques count.
+    return bool(torque < np.log(BETTER) and (motion < 0 or not simulates))
 
 
 def _finished(name: str, fit: Fit, arm: _LoggedArm, cutoff: float) -> FittedModel:

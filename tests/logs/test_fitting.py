@@ -271,3 +271,8 @@ def test_a_log_too_slow_to_show_inertia_still_gives_gravitys_torque():
         {"time": time, "q": angle + 1e-4 * noise[0], "u": 3 * np.sin(angle) + 0.01 * noise[1]}
     )
     assert model.torque(0.4, 0, 0) == pytest.approx(3 * np.sin(0.4), rel=0.01)
+
+
+def test_the_fit_to_torques_finds_a_heavy_arm_under_light_torques_and_pushes():
+    model = fit(make_log(2, 8000, faults=True), angles="q*", torques="u*", currents=True)
+    assert true_errors(model)[0] < 0.004
