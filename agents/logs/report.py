@@ -93,7 +93,7 @@ class Report:
         labels = ["Measured", ahead, "Torque predicted from the measured motion"]
         figure.legend(lines, labels, loc="outside upper center", ncols=3)
         with atomic_path(path) as scratch:
-            figure.savefig(scratch, dpi=110)
+            figure.savefig(scratch, dpi=110, bbox_inches="tight")
 
     def _draw_angles(self, index: int, axes: Any) -> slice:
         """Returns the steps of this motion that are drawn."""
