@@ -108,11 +108,7 @@ class ObjectiveBuilder:
             parts, stake, forgone, shaped = self._learned(reward)
         task_cost, steps = _sum(parts), self._some_steps()
         with np.errstate(all="ignore"):
-            costs = (
-                np.nan_to_num(task_cost.values(steps), posinf=0, neginf=0)
-                if len(steps.step)
-                else np.zeros(1)
-            )
+            costs = np.nan_to_num(task_cost.values(steps), posinf=0, neginf=0)
         size, undecided = (
             stake or float(costs.std()) or 1.0,
             bool(space.deadline and not (stake or self.task)),
@@ -256,9 +252,15 @@ class ObjectiveBuilder:
         return bounds
 
     def _some_steps(self) -> Steps:
-        """A sample of the rows, in the context of the last."""
+        """A sample of the rows, in the context of the last. With none, stays at the landmarks."""
         space, rows = self.belief.space, self.rows.take(sample(self.rows.size, 100))
-        context = space.context(self.rows.before[-1]) if rows.size else np.empty(0)
+        if not rows.size:
+            states = self.belief.landmarks
+            first = np.zeros(len(states), dtype=np.int64)
+            return Steps(
+                states, space.idle(states).copy(), states, first, np.zeros(len(space.goals))
+            )
+        context = space.context(self.rows.before[-1])
         step = np.minimum(rows.step, (space.deadline or 10**9) - 1)
         return Steps(*space.transitions(rows), step, context)
 
@@ -280,6 +282,7 @@ class ObjectiveBuilder:
         parts = [self._end_stops(stake)]
         if self.envelope:
             weight = _AT_LIMIT * stake / self.envelope.margins.mean() ** 2
+            weight *= 1 if self.belief.motion else 10  # A simulator's own physics brake at a bound.
             parts.append(self.envelope.narrowed(1.0, weight))
         return _sum([*filter(None, parts)]) if any(parts) else None
 

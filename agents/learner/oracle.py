@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from motorlearn.agents.dynamics.calibration import calibrate_known
+from motorlearn.agents.dynamics.hardware import Hardware
 from motorlearn.agents.dynamics.space import StateSpace
 from motorlearn.agents.learner.belief import Belief, state_scale
 from motorlearn.agents.learner.estimator import Noise
@@ -45,12 +46,16 @@ class Oracle(PlanningAgent):
         return self.planning.belief.dynamics
 
     def _believe(self, space: StateSpace, count: int | None = None) -> None:
-        states, rows = np.zeros((1, space.width)), self.rows.take(slice(count))
-        scale, mechanism = state_scale(space, states), KernelDynamics(self._physics)
+        mechanism = KernelDynamics(self._physics)
         dynamics = KernelDynamics(self._physics, drive=space.drive)
-        noise = Noise.of(space, rows, mechanism, scale)
+        # Imagined motion shows it how large the states and their costs get.
+        rest, rng = np.zeros((1, space.width)), np.random.default_rng(0)
+        controls = rng.uniform(-0.5, 0.5, (8, 10, len(space.limits))).repeat(5, axis=1)
+        paths = np.nan_to_num(dynamics.simulate(rest, controls * space.limits))
+        scale, landmarks = state_scale(space, np.concatenate(paths)), np.concatenate(paths[:, ::25])
+        noise = Noise.of(space, self.rows.take(slice(count)), mechanism, scale)
         self._use_belief(
-            Belief(space, dynamics, mechanism, scale, states, states, noise=noise), count
+            Belief(space, dynamics, mechanism, scale, landmarks, rest, noise=noise), count
         )
 
     def _begin_trial(self, observation: Array) -> None:
@@ -81,8 +86,14 @@ class Oracle(PlanningAgent):
             problem, planning.search(problem, target, known, self.settings.restarts, rng)[0]
         )
 
+    def to_data(self) -> Data:
+        return super().to_data() | {"hardware": self.space.hardware.to_data()}
+
     def restore(self, data: Data) -> None:
         super().restore(data)
         cache = data.get("cache") or {}
-        self._believe(self.nominal.space if self.nominal else self.space, cache.get("rows"))
+        assert self.described is not None
+        found = data.get("hardware")
+        hardware = Hardware.from_data(found) if found else self.described.hardware
+        self._believe(dataclasses.replace(self.described, hardware=hardware), cache.get("rows"))
         self._prepare_feedback(cache)

@@ -45,7 +45,7 @@ def earned_trust(
     observation: Array,
     before: Array | None = None,
 ) -> float:
-    """The trust after the step to this observation. With no limits it needs that from ``before``."""
+    """The trust after the step to this observation. With no limits it needs the one ``before``."""
     space, state, correction = planning.space, estimate.state, estimate.correction
     if correction is None:
         return trust

@@ -79,7 +79,7 @@ def test_a_stop_is_learned_on_a_described_task(task, trips, note):
 
 def test_the_bounds_of_a_described_arm_are_no_brake():
     env = gym.make("motorlearn/SwingUpBalance-v0")
-    oracle = motorlearn.make_agent("oracle", env, 0, restarts=12).learn(1)
+    oracle = motorlearn.make_agent("oracle", env, 0, restarts=48).learn(1)
     assert np.abs(oracle.nominal.plan.states[:, 2:]).max() < 29
     model = motorlearn.make_agent("lagrangian", "OneLinkArm", 0).learn(30).belief.dynamics
     # The simulator would clip this step at 30 rad/s.
@@ -126,3 +126,18 @@ def test_the_cost_of_limits_has_the_right_slopes():
 def test_bad_limits_are_named(given, message):
     with pytest.raises(ValueError, match=message):
         motorlearn.make_agent("hyperbf", "OneLinkArm", limits=given).learn(1)
+
+
+def test_a_new_start_is_no_reason_for_violence(systems):
+    env = systems.puck(lambda x, u, t: -np.sum(x[:2] ** 2), steps=20)
+    agent = motorlearn.make_agent("hyperbf", env, 0, limits=limits(6, e0=(-2, 2)), restarts=2)
+    agent.learn(20)
+    env.start = lambda rng: [1.5, 0, 0, 0, 0, 0]
+    assert np.abs(agent.learn(5).rows.actions[20:]).max() < 0.8
+
+
+def test_trust_is_earned_again_under_new_limits(tmp_path):
+    motorlearn.make_agent("lagrangian", "OneLinkArm", 0).learn(50).save(tmp_path / "agent.npz")
+    lighter = gym.make("motorlearn/OneLinkArm-v0", masses=0.3)
+    agent = motorlearn.load_agent(tmp_path / "agent.npz", lighter, limits=limits(6, e1=(-2, 2)))
+    assert np.abs(agent.learn(50).rows.after[50:, 1]).max() < 2

@@ -75,5 +75,31 @@ def test_in_real_time_the_loop_never_fits_or_searches_and_keeps_every_step(monke
             patch.setattr(owner, name, lambda *_, **__: pytest.fail("The loop would have waited."))
         for _ in range(4):
             agent.learn(50)
+            assert agent.nominal and agent.belief.contested >= 20  # It has waited for the review.
     np.testing.assert_array_equal(agent.rows.step, np.tile(np.arange(50), 4))
     assert motorlearn.evaluate(agent, env, 1).success_rate == 1
+
+
+@pytest.mark.parametrize("reading", [np.zeros(2), np.full(3, np.nan)])
+def test_a_bad_reading_ends_the_episode_and_loses_nothing(reading, tmp_path):
+    env = gym.make("Pendulum-v1")
+    agent, seen = from_spaces("hyperbf", env), env.reset(seed=0)[0]
+    agent.observe(*(outcome := env.step(agent.act(seen))))
+    agent.act(outcome[0])
+    with pytest.raises(ValueError, match=r"has the shape \(3,\), not \(2,\)|not finite"):
+        agent.observe(reading, 0.0)
+    agent.act(seen)
+    agent.save(tmp_path / "agent.npz")
+    assert motorlearn.load_agent(tmp_path / "agent.npz").rows.size == 1
+
+
+def test_with_no_speeds_predict_insists_on_its_state():
+    env = gym.make("motorlearn/OneLinkArm-v0", speed_sensor=None)
+    agent, seen = motorlearn.make_agent("lagrangian", env, 0).learn(20), env.reset()[0]
+    for _ in range(3):
+        agent.predict(seen, episode_start=True)
+    with pytest.raises(ValueError, match="needs the state that it last returned"):
+        for _ in range(3):
+            seen = env.step(agent.predict(seen)[0])[0]
+    with pytest.raises(ValueError, match="needs the speeds"):
+        motorlearn.make_agent("feedforward", env)
