@@ -1,7 +1,6 @@
 """Learning optimal control (thesis 4.2): act with noise, fit a model, plan on it, and repeat."""
 
 import dataclasses
-import math
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -9,82 +8,43 @@ import numpy as np
 from motorlearn.agents.dynamics.actuator import HISTORY
 from motorlearn.agents.dynamics.reward import fit_reward, misfit
 from motorlearn.agents.dynamics.rows import Rows
-from motorlearn.agents.learner.acting import Actor
 from motorlearn.agents.learner.belief import Belief
 from motorlearn.agents.learner.change import last_change
-from motorlearn.agents.learner.controller import (
-    Controller,
-    Nominal,
-    Situation,
-    WarmStart,
-    same_context,
-)
 from motorlearn.agents.learner.earlier_data import earlier_parameters, earlier_rows
-from motorlearn.agents.learner.exploration import Probe, risk, seeking_novelty, uncertainty
 from motorlearn.agents.learner.motion_fit import MotionFitter
-from motorlearn.agents.learner.planning_agent import PlanningAgent
-from motorlearn.agents.learner.promises import Promise, predicted_rewards
-from motorlearn.agents.learner.schedule import GROWTH, Schedule, Work
+from motorlearn.agents.learner.practice import PractisingAgent
+from motorlearn.agents.learner.schedule import GROWTH, Work
 from motorlearn.agents.learner.settings import LearnerSettings
 from motorlearn.agents.learner.trust import (
-    boldness,
     capped_trust,
     earned_trust,
     first_trust,
     opening_trust,
 )
-from motorlearn.agents.planning.lqr import lqr_gains
-from motorlearn.agents.planning.problem import Plan, Problem
 from motorlearn.agents.stepwise import Transition
 from motorlearn.agents.world import Env, World
-from motorlearn.arrays import Array, Data
+from motorlearn.arrays import Data
 from motorlearn.kernel import one_thread
 
 if TYPE_CHECKING:
     from motorlearn.agents.learner.diagnosis import Diagnosis
 
-FADING = 0.7  # of the exploration noise, over the steps of a plan
-QUIET = 0.02  # With less noise than this share of the limits, a trial is a fair test of its plan.
 UNSURE = 0.1  # the uncertainty above which it refits within a trial
-_MOST_PROMISES = 200
 
 
-class Learner(PlanningAgent):
-    """Learns what it is not told, with the model of motion that its name stands for.
-
-    In practice it follows the plan that the model likes best, since trying a doubtful plan is what
-    corrects the model. Its ``nominal`` plan is the best once that uncertainty is charged for.
-
-    Attributes:
-        best: The cheapest trial so far from the present start, as it really went.
-        uncertainty: From 0 to 1, how much there is to learn along the plan that practice follows.
-        promises: What the first plan of each of the latest trials promised, and what it earned.
-    """
+class Learner(PractisingAgent):
+    """Learns what it is not told, with the model of motion that its name stands for."""
 
     Settings = LearnerSettings
 
     def __init__(self, name: str, world: World, settings: Any, seed: int, env: Env | None) -> None:
         super().__init__(name, world, dataclasses.replace(settings, model=None), seed, env)
         driven = self.task.driven if self.task else None
+        discrete = self.actions.choices is not None
         self._fitter = MotionFitter(
-            name,
-            settings.regressor,
-            self.low,
-            self.high,
-            None,
-            driven,
-            self.actions.choices is not None,
+            name, settings.regressor, self.low, self.high, None, driven, discrete
         )
         self.trust = first_trust(self.limits)
-        self.best: Nominal | None = None
-        self.uncertainty = 1.0
-        self.promises: list[Promise] = []
-        self._schedule = Schedule()
-        self._explorer: Controller | None = None
-        self._next_plan: Nominal | None = None  # for the next trial
-        self._probe: Probe | None = None
-        self._unpaid = False
-        self._fruitless = 0  # searches since one found a better plan
         self._earlier = None if settings.model is None else earlier_rows(settings.model, self)
         self._take_earlier_data(earlier_parameters(settings.model, self))
 
@@ -124,94 +84,6 @@ class Learner(PlanningAgent):
             with one_thread():
                 for _ in range(2):  # As in practice, each fit starts from the one before.
                     self._refit(tune=True)
-
-    # Acting in practice
-
-    def _begin_trial(self, observation: Array) -> None:
-        super()._begin_trial(observation)
-        self._expected: float | None = None  # the cost of the plan that the trial begins with
-        self._promised = np.empty(0)
-        self._noise = self.settings.exploration or LearnerSettings.exploration
-        if self.belief is not None:
-            self._join_trial(Situation.of(self.space, observation))
-
-    def _join_trial(self, start: Situation) -> None:
-        """Find the plan that the trial begins with."""
-        if self._next_plan is None and self._starts_repeat() and not self.objective.flat:
-            self._choose(start)
-        self._explorer = explorer = self._exploring()
-        belief = self.planning.belief
-        if self._roams and belief.one_step:
-            return
-        self._memory = memory = explorer.join(start)
-        if not (self._next_plan and same_context(self._next_plan.context, memory.context)):
-            self._judge(explorer.problem_of(memory), memory.plan)
-        self._expected = memory.plan.cost
-        self._promised = predicted_rewards(memory, belief, self.task, self.given)
-        self._fade()
-
-    def _explore(self, observation: Array) -> Any:
-        actor = Actor(self.actions, self.trust, self._noise * boldness(self.trust), self.rng)
-        if self._explorer is None:
-            return actor.idle(self.described, self._trial.observations[0], observation)
-        if self._roams and self.planning.belief.one_step:  # There are no states to roam.
-            return self._random_action()
-        if self._roams and self._schedule.checks:
-            self._explorer = self._exploring()
-        action, self._memory = actor.steer(self._explorer, self._now(), self._memory)
-        return action
-
-    def _random_action(self) -> Any:
-        scaled = self.rng.uniform(-1, 1, self.actions.size)
-        return self.actions.unscaled(scaled[None])[0]  # Of discrete ones, the highest is taken.
-
-    def _exploring(self) -> Controller:
-        """The controller for practice. While no state has paid best, it heads for new ones."""
-        controller = self._best_controller
-        planning, nominal = controller.planning, self._next_plan
-        if self.objective.distrust:
-            planning = dataclasses.replace(planning, objective=self.objective)
-        if self._probe and self._probe.suits(self.space):
-            planning = dataclasses.replace(planning, objective=self._probe.added_to(planning))
-        elif self._roams:
-            planning, nominal = seeking_novelty(planning, self.rows), None
-        return Controller(planning, self.feedback, self._restarts, self.seed, nominal)
-
-    @property
-    def _roams(self) -> bool:
-        """Whether practice looks for a reward, as none is known or the last trial found none."""
-        return self.objective.flat or self._unpaid
-
-    @property
-    def _restarts(self) -> int:
-        """How many random starts a search is worth in practice."""
-        deadline, seen = self.space.deadline, len(self.experience)
-        if deadline and seen < min(deadline, self.experience.capacity) / 2:
-            return 0  # They would only find the model's errors.
-        # Trials that end at once have not earned a long search.
-        length = self.num_timesteps / self.trials if self.num_timesteps else seen
-        first = self.trials == 1 and seen < 3 * self.settings.warm_up
-        share = 1.0 if deadline or first else min(length / self.planning.horizon, 1.0)
-        return math.ceil(share * int(self.settings.restarts) / (1 << min(self._fruitless, 3)))
-
-    def _judge(self, problem: Problem, plan: Plan, shortfall: float = 0.0) -> None:
-        """Find how much there is to learn along the plan that practice will follow."""
-        planning = self.planning
-        reward, self.uncertainty = planning.belief.reward, 1.0
-        if not (planning.samples or self._roams):
-            size = abs(plan.cost) + (0 if self.space.deadline else 10 * planning.stake)
-            self.uncertainty = uncertainty(risk(planning.belief, problem, plan) + shortfall, size)
-        if reward and not (reward.exact or self.given):
-            self.uncertainty = max(self.uncertainty, 0.5)
-
-    def _fade(self) -> None:
-        steps = self.space.deadline or self.planning.horizon
-        fading = FADING ** ((self.num_timesteps - self._schedule.first_step) / steps)
-        if self.planning.belief.one_step:  # Only noise shows what other actions pay.
-            fading *= 2
-        self._noise = self.settings.exploration * self.uncertainty * fading
-
-    # Learning from it
 
     def _observe(self, transition: Transition) -> None:
         super()._observe(transition)
@@ -294,124 +166,25 @@ class Learner(PlanningAgent):
         )
         return together > 5 * alone + 0.05 * float(own.rewards.std())
 
-    def _revise(self, now: Situation, surprised: bool) -> None:
-        """Bring the plan in hand up to date with a new fit."""
-        assert self._explorer is not None
-        restarts = 0 if self.space.deadline else self._explorer.restarts // 2
-        explorer = dataclasses.replace(self._explorer, nominal=None, restarts=restarts)
-        memory: WarmStart | None = explorer.revised(now, self._memory, surprised)
-        # The very first plan rests on a handful of steps, so a better model earns a new search.
-        if memory and self.trials == 1 and not (memory.searches or self.space.deadline):
-            memory = memory._replace(
-                stale=True, next_search=max(memory.step, self.settings.warm_up)
-            )
-        self._memory = memory = memory or explorer.join(now)
-        if not self.space.deadline:
-            self._judge(explorer.problem_of(memory), memory.plan)
-            self._fade()
-
-    def _review(self) -> None:
-        """Keep a finished trial if it is the best so far, and plan the next."""
-        self._notice_disturbances()
-        # A wrong guess at where a sparse reward lies may never be contradicted by going there.
-        unpaid = self.objective.unpaid
-        self._unpaid = not self._unpaid and bool(self._earned().max() < unpaid)
-        if len(self._promised):
-            promise = Promise.of(self.trials, self._promised, self._earned())
-            self.promises = [*self.promises[1 - _MOST_PROMISES :], promise]
-        if not self._starts_repeat() or self.objective.flat:
-            self.nominal = self.best = self._next_plan = self._probe = None
-            self._fruitless = 0
-            self._use_belief(self.planning.belief)
-            return
-        planning, steps = self.planning, self._trial.path(self.planning.belief.estimator)
-        problem, _ = planning.begin(steps.state[0], steps.context, 0)
-        shortfall, count, best = 0.0, planning.steps(problem), self.best
-        self.best = None
-        if (
-            best
-            and best.space.same(self.space)
-            and len(best.plan.controls) == count
-            and same_context(best.context, steps.context)
-        ):
-            cost = problem.total(best.plan.states, best.plan.controls)
-            self.best = best._replace(plan=dataclasses.replace(best.plan, cost=cost))
-        if len(steps.step) >= count and not planning.samples:
-            states = np.vstack([steps.state[:1], steps.next_state[:count]])
-            controls = steps.control[:count]
-            cost = problem.total(states, controls)
-            if self.best is None or cost < self.best.plan.cost:
-                gains = lqr_gains(problem, states, controls)
-                plan = Plan(states, controls, gains, cost, True, "Measured in a trial.")
-                self.best = Nominal(plan, self.space, steps.context)
-            quiet = QUIET / 100 if self.settings.feedback == "open_loop" else QUIET  # Undamped.
-            if self._expected is not None and self._noise < quiet and self.task:
-                shortfall = max(cost - self._expected, 0)
-        self._choose(Situation.of(self.space, self._trial.observations[0]), shortfall)
-
-    def _choose(self, start: Situation, shortfall: float = 0.0) -> None:
-        """Search for the plans to try and to trust. The last one fell ``shortfall`` short."""
-        planning, space = self.planning, self.space
-        problem, target = planning.begin(start.state, start.context, 0)
-        earlier = (self._next_plan, self.nominal, self.best)
-        known = {id(each.plan): each.plan for each in earlier if each and each.space.same(space)}
-        guesses = [plan.resized(planning.steps(problem)) for plan in known.values()]
-        plans = planning.search(problem, target, guesses, self._restarts, self.rng)
-        risks = [0.0 if planning.samples else risk(planning.belief, problem, p) for p in plans]
-
-        cost, last = plans[0].cost, self._next_plan.plan.cost if self._next_plan else math.inf
-        self._fruitless = self._fruitless + 1 if abs(cost - last) < 0.01 * abs(cost) else 0
-        self._judge(problem, plans[0], shortfall)
-        self._probe = Probe.near(planning, plans[0], self.trials, self.rng)
-        tried = dataclasses.replace(plans[0], converged=False) if self._probe else plans[0]
-        self._next_plan = Nominal(tried, space, problem.context)
-        trusted, added = min(zip(plans, risks, strict=True), key=lambda x: x[0].cost + x[1])
-        # A trial from this start stands until a plan can be believed to beat it. One that seemed
-        # disturbed may have been lucky, so must be twice as good.
-        best, believed = self.best, (trusted.cost + added + shortfall / 2) / (1 + self.disturbed)
-        if (
-            best
-            and best.plan.cost < believed
-            and np.array_equal(best.plan.states[0], problem.start)
-        ):
-            trusted = best.plan
-        self._adopt(problem, trusted)
-
     def to_data(self) -> Data:
         data = super().to_data()
-        data["cache"] |= {
-            "best": self.best and self.best.to_data(),
-            "next_plan": self._next_plan and self._next_plan.to_data(),
-            "probe": self._probe and self._probe._asdict(),
-            "uncertainty": self.uncertainty,
-            "fruitless": self._fruitless,
-            "unpaid": self._unpaid,
-            "schedule": dataclasses.asdict(self._schedule),
-        }
-        promises = [promise._asdict() for promise in self.promises]
         model = self.belief and self.belief.to_data()
         caution = {
             "trust": self.trust,
             "limits": self.settings.limits,
             "changed": self._fitter.since,
         }
-        return data | caution | {"model": model, "promises": promises}
+        return data | caution | {"model": model}
 
     def restore(self, data: Data) -> None:
         self.belief = None
         super().restore(data)
-        self.promises = [Promise(**promise) for promise in data["promises"]]
         # Trust that was earned under other limits says nothing of these.
         self.trust = (
             data["trust"] if data["limits"] == self.settings.limits else first_trust(self.limits)
         )
         self._fitter = dataclasses.replace(self._fitter, since=data["changed"])
         cache = data.get("cache") or {}
-        self.best, self._next_plan = (self._saved_plan(cache.get(k)) for k in ("best", "next_plan"))
-        self._probe = cache.get("probe") and Probe(**cache["probe"])
-        self.uncertainty, self._fruitless = cache.get("uncertainty", 1.0), cache.get("fruitless", 0)
-        self._unpaid = cache.get("unpaid", False)
-        self._schedule = Schedule(**cache.get("schedule", {}))
         if model := data["model"]:
             with one_thread():
                 self._use_belief(
