@@ -8,6 +8,7 @@ from motorlearn.agents.learner.limits import Envelope
 from motorlearn.agents.learner.planning import Planning
 from motorlearn.agents.learner.trust import gentle, reach
 from motorlearn.agents.planning.cost import Limits, Sum
+from motorlearn.agents.planning.horizon import Horizon
 from motorlearn.agents.planning.ilqr import ILQR
 from motorlearn.agents.planning.problem import Guess, Plan, Problem
 from motorlearn.agents.planning.sampling import Sampling
@@ -17,8 +18,9 @@ from motorlearn.objective import Steps
 
 LOOK_AHEAD = 40  # steps
 _CERTAIN = 12  # steps, within which it is too late to correct the model's errors
-_DEVIATIONS, _MOST_ALLOWED = 3.0, 0.4  # of its uncertainty there; and of the way to a limit
-_FIRMNESS = 1e4  # of the limits, beside a whole range's change of control
+_MOST_ALLOWED = 0.4  # of the way to a limit, that is allowed for its uncertainty there
+_FIRMNESS = 1e5  # of the limits, beside a whole range's change of control
+_FADING = 0.85  # of that, for each step ahead
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,7 +61,10 @@ class SafetyFilter:
         self, problem: Problem, envelope: Envelope, wanted: Plan, guesses: tuple[Guess, ...]
     ) -> Plan:
         """The plan nearest to the ``wanted`` one, of those that keep to the envelope."""
-        problem = replace(problem, cost=Sum((envelope, _Departure(wanted.controls, self.problem))))
+        # The far steps may be the model's fancy, and must never outweigh the next ones.
+        first = problem.first_step
+        excess = Horizon(envelope, first, first + LOOK_AHEAD - 1, _FADING)
+        problem = replace(problem, cost=Sum((excess, _Departure(wanted.controls, self.problem))))
         if self.planning.choices is None:
             plans = (ILQR(tolerance=0.01).solve(problem, guess, 4) for guess in guesses)
             return min(plans, key=lambda plan: plan.cost)
@@ -88,8 +93,9 @@ class SafetyFilter:
             unsure = motion.model.uncertainty(
                 states[:, : motion.space.moving], wanted.controls[:_CERTAIN]
             )
-            effect = envelope.effect(states, unsure, self.problem.context)
-            share = min(share, 1 - float(np.fmin(_DEVIATIONS * effect, _MOST_ALLOWED)))
+            # A model's errors are alike from step to step, so they add up.
+            effect = envelope.effect(states, unsure.cumsum(axis=0), self.problem.context)
+            share = min(share, 1 - float(np.fmin(effect, _MOST_ALLOWED)))
         return share
 
 

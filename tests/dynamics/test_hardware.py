@@ -89,6 +89,13 @@ def test_none_is_found_where_there_is_none(options):
     assert calibrate(*shaken("SwingUpBalance", 100, **options)[:2]).space.hardware.ideal
 
 
+def test_steps_that_nothing_explains_do_not_undo_what_was_found():
+    space, rows, _ = shaken("TwoLinkArm", 45, delay=0.015, speed_sensor="differenced")
+    found = calibrate(space, rows).space.hardware
+    muddled = rows._replace(actions=np.random.default_rng(0).permutation(rows.actions))
+    assert found.held and calibrate(space, muddled, found).space.hardware == found
+
+
 def test_samples_from_angles_alone_obey_the_true_physics():
     space, rows, physics = shaken(
         "TwoLinkArm", 30, delay=0.015, motor_lag=0.01, speed_sensor="none"
