@@ -123,7 +123,10 @@ class StateEstimator:
             predicted[space.positions] += jacobian[space.positions, n:] @ early
             covariance = jacobian[:, :n] @ estimate.covariance @ jacobian[:, :n].T
             covariance += self._process_covariance(predicted - before[0])
-            moving, covariance = self._corrected(predicted, covariance, reading)
+            try:
+                moving, covariance = self._corrected(predicted, covariance, reading)
+            except np.linalg.LinAlgError:  # A wild model has blown the covariance up.
+                return self.start(observation)
         state = np.concatenate([moving, *memory])
         state[space.previous] = shown[space.previous]
         if not np.isfinite(state.sum()):

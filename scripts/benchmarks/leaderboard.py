@@ -1,4 +1,4 @@
-"""RealAIGym's acrobot and pendubot, learned from 30 s of practice, beside the best entries."""
+"""RealAIGym's acrobot and pendubot, learned from at most 30 s of practice, beside the best entries."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -20,7 +20,8 @@ from motorlearn.scripts.benchmarks.leaderboard_plant import (
 from motorlearn.scripts.benchmarks.leaderboard_scores import performance, robustness
 from motorlearn.scripts.benchmarks.measure import Row
 
-PERIOD, SECONDS, TRIALS = 0.02, 2.5, 8
+PERIOD, SECONDS = 0.02, 2.5  # of a step and of a trial
+TRIALS = {"acrobot": 8, "pendubot": 12}
 SPEED_LIMIT = 17.0  # rad/s. The real rig stops at 20, and a step is long enough to overshoot.
 # The best published performance and robustness.
 BEST = {"acrobot": (0.655, 0.751), "pendubot": (0.682, 0.913)}
@@ -83,12 +84,12 @@ class Sampler:
         return self._torques.pop()
 
 
-def practise(variant: str, seed: int, **weights: float) -> tuple[Agent, LeaderboardEnv]:
-    objective = ScoreObjective(driven_joint(variant), **weights)
+def practise(variant: str, seed: int) -> tuple[Agent, LeaderboardEnv]:
+    objective = ScoreObjective(driven_joint(variant))
     env = LeaderboardEnv(variant, objective, PERIOD, SECONDS, ramp=True, show_torque=True)
     high = np.where(np.equal(env.task.observation, "speed"), SPEED_LIMIT, np.inf)
     agent = motorlearn.make_agent("lagrangian", env, seed, limits=(-high, high))
-    return agent.learn(TRIALS * env.task.horizon), env
+    return agent.learn(TRIALS[variant] * env.task.horizon), env
 
 
 def run(quick: bool) -> Iterator[Row]:

@@ -50,6 +50,17 @@ def test_the_estimated_speeds_beat_the_sensors():
     assert ours < sensors / 5
 
 
+def test_a_filter_whose_covariance_has_blown_up_starts_afresh():
+    env = make("TwoLinkArm", **HARDWARE)
+    estimator = motorlearn.make_agent("lagrangian", env, 0).learn(20).belief.estimator
+    start = estimator.start(seen := env.reset()[0])
+    for size in np.geomspace(1e20, 1e300, 30):
+        after = estimator.update(
+            start._replace(covariance=np.full((4, 4), size)), np.zeros(2), seen
+        )
+        np.testing.assert_allclose(after.state[:2], seen[:2], atol=0.05)
+
+
 def test_the_balance_is_learned_within_a_speed_limit():
     env, high = make("SwingUpBalance", **HARDWARE), np.array([np.inf] * 4 + [15, 15])
     agent = motorlearn.make_agent("lagrangian", env, 0, limits=(-high, high), restarts=12)
