@@ -54,9 +54,9 @@ def calibrate(space: StateSpace, rows: Rows, earlier: Hardware | None = None) ->
             rival = _from_angles(_with(smooth, speed_sensor="differenced"), rows)
             if not at_once or rival.unexplained < found.unexplained / 2:
                 found = rival
-    # Violent motion can hide what calmer steps have shown, so only a good fit overrules those.
-    good = EXPLAINED * (3 if found.space.hardware.held else 1)
-    if math.isnan(found.unexplained) or (earlier.held and found.unexplained > good):
+    # Violent motion can hide a delay that calmer steps have shown, so only a good fit rules it out.
+    hidden = earlier.held and not found.space.hardware.held and found.unexplained > EXPLAINED
+    if math.isnan(found.unexplained) or hidden:
         if "none" in (sensor, earlier.speed_sensor) or not _all_joints(space):
             earlier = earlier._replace(speed_sensor=sensor)
         if earlier.speed_sensor == "differenced":
