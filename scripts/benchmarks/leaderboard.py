@@ -1,4 +1,4 @@
-"""RealAIGym's acrobot and pendubot, learned from at most 30 s of practice, beside the best entries."""
+"""RealAIGym's acrobot and pendubot, from at most 30 s of practice, beside the best entries."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
