@@ -22,6 +22,8 @@ NEGLIGIBLE = 0.05  # of a step, for delay and lag together
 EXPLAINED = 0.05  # of the quick changes' variance, that may be left without smoothing
 MOST_SMOOTHING = 4
 _LIVELY = 600  # samples, with the most varied commands, that an actuator is fitted to
+_PROMPT = 0.25  # of that variance. Ideal motors that leave less cannot be half a step late.
+_LONG, _SHOWN = 2.5, 12  # steps of delay and lag; and the rows that each of them then needs
 _NOISY = 0.1  # of all the changes' variance, beyond which a model needs them smoothed
 _SAME = 0.25  # of a step
 _FEW = 4  # windows
@@ -45,17 +47,22 @@ def calibrate(space: StateSpace, rows: Rows, earlier: Hardware | None = None) ->
     earlier, sensor = earlier or space.hardware, space.hardware.speed_sensor
     if sensor == "none":
         found = _from_angles(space, rows)
-    else:
+    elif not _seem_differenced(space, rows):
         found = _fit_actuator(replace(space, hardware=Hardware()), rows)
+    else:
         # Semi-implicit Euler steps look the same as differences, but answer a command at once.
-        at_once = found.space.hardware.ideal
-        if not (at_once and found.unexplained < EXPLAINED / 10) and _seem_differenced(space, rows):
+        ideal = replace(space, hardware=Hardware())
+        windows = _Windows.of(ideal, rows)
+        found = Calibration(ideal, windows.unexplained(Actuator()) if windows else math.nan)
+        if found.unexplained > (_PROMPT if earlier.senses_speeds else EXPLAINED):
+            exact = _fit_actuator(ideal, rows)
             smooth = replace(space, euler=0, implicit=False)
             rival = _from_angles(_with(smooth, speed_sensor="differenced"), rows)
-            if not at_once or rival.unexplained < found.unexplained / 2:
+            clear = rival.unexplained < min(exact.unexplained / 2, 2 * EXPLAINED)
+            if exact.space.hardware.held or clear:
                 found = rival
     # Violent motion can hide a delay that calmer steps have shown, so only a good fit rules it out.
-    hidden = earlier.held and not found.space.hardware.held and found.unexplained > EXPLAINED
+    hidden = earlier.held and not found.space.hardware.held and found.unexplained > _PROMPT
     if math.isnan(found.unexplained) or hidden:
         if "none" in (sensor, earlier.speed_sensor) or not _all_joints(space):
             earlier = earlier._replace(speed_sensor=sensor)
@@ -150,7 +157,11 @@ def _fit_actuator(space: StateSpace, rows: Rows) -> Calibration:
     windows = windows.take(np.argsort(shares)[: max(len(shares) // 2, _FEW)])
     found = find_actuator(windows.loss, space.dt, found)
     needed = _EVIDENCE + _SUBSTANTIAL * windows.spare * windows.whole.size
-    best = found if windows.loss(ideal) - windows.loss(found) > needed else ideal
+    # Under smooth commands a long lag can mimic the state. A real one needs many steps to show,
+    # and would leave much unexplained.
+    steps = found.total / space.dt
+    mimics = steps > _LONG and (rows.size < _SHOWN * steps or windows.unexplained(ideal) < _PROMPT)
+    best = found if windows.loss(ideal) - windows.loss(found) > needed and not mimics else ideal
     return Calibration(with_actuator(space, best), windows.unexplained(best), windows.noise(best))
 
 
