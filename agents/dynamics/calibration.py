@@ -24,6 +24,7 @@ MOST_SMOOTHING = 4
 _LIVELY = 600  # samples, with the most varied commands, that an actuator is fitted to
 _PROMPT = 0.25  # of that variance. Ideal motors that leave less cannot be half a step late.
 _LONG, _SHOWN = 2.5, 12  # steps of delay and lag; and the rows that each of them then needs
+_MOST_LAG = 3.0  # steps. A slower motor cannot be told from damping without a model.
 _NOISY = 0.1  # of all the changes' variance, beyond which a model needs them smoothed
 _SAME = 0.25  # of a step
 _FEW = 4  # windows
@@ -161,6 +162,7 @@ def _fit_actuator(space: StateSpace, rows: Rows) -> Calibration:
     # and would leave much unexplained.
     steps = found.total / space.dt
     mimics = steps > _LONG and (rows.size < _SHOWN * steps or windows.unexplained(ideal) < _PROMPT)
+    mimics |= found.lag > _MOST_LAG * space.dt
     best = found if windows.loss(ideal) - windows.loss(found) > needed and not mimics else ideal
     return Calibration(with_actuator(space, best), windows.unexplained(best), windows.noise(best))
 
