@@ -159,6 +159,14 @@ class Agent(ABC):
         """Write the agent to one file, atomically. ``load_agent`` reads it."""
         write_archive(path, "agent", self.file_data())
 
+    def export(self, path: PathLike) -> None:
+        """Write its fast policy as an ONNX file, atomically, for use without motorlearn."""
+        raise ValueError(
+            f"This {self.name} agent has no fast policy to export. The agents that do are hyperbf, "
+            "lwr and lagrangian, on arms and on environments with no description, and oracle on "
+            "arms."
+        )
+
     def diagnose(self) -> Any:
         """What it has found, how well it predicts, and the likeliest cause of any failure."""
         raise ValueError(

@@ -1,6 +1,7 @@
 """What the learner and the oracle share: keeping the steps taken, and acting on a belief."""
 
 import dataclasses
+import zlib
 from typing import Any
 
 import numpy as np
@@ -13,26 +14,28 @@ from motorlearn.agents.learner.controller import NEAR, Controller, Nominal, Situ
 from motorlearn.agents.learner.description import charged, check_bounds, described_space
 from motorlearn.agents.learner.experience import Experience
 from motorlearn.agents.learner.given import given_reward
+from motorlearn.agents.learner.imitation import imitate
 from motorlearn.agents.learner.limits import check_start, checked_limits
 from motorlearn.agents.learner.objective import PlanningObjective
 from motorlearn.agents.learner.planning import Planning
+from motorlearn.agents.learner.policy_agent import VARIETY, PolicyAgent
 from motorlearn.agents.learner.posing import HORIZONS, Told, pose
 from motorlearn.agents.learner.settings import LearnerSettings
-from motorlearn.agents.learner.spaces import ActionScale, observation_bounds
+from motorlearn.agents.learner.spaces import observation_bounds
 from motorlearn.agents.learner.trial import Trial
 from motorlearn.agents.planning.catalogue import make_feedback, make_planner
+from motorlearn.agents.planning.policy import NetworkPolicy
 from motorlearn.agents.planning.problem import Plan, Problem
-from motorlearn.agents.stepwise import StepwiseAgent, Transition
+from motorlearn.agents.stepwise import Transition
 from motorlearn.agents.world import Env, World
 from motorlearn.arrays import Array, Data
 from motorlearn.objective import step_costs
 from motorlearn.task import ArmTask
 
 MOST_RESTART_STEPS = 10**7  # A search holds all its plans at once.
-VARIETY = 0.02  # the noise on an action that is not deterministic, as a share of its limits
 
 
-class PlanningAgent(StepwiseAgent):
+class PlanningAgent(PolicyAgent):
     """Plans on the belief that a subclass provides.
 
     Attributes:
@@ -60,7 +63,6 @@ class PlanningAgent(StepwiseAgent):
             None if settings.limits is None else checked_limits(settings.limits, len(self.low))
         )
         self.trust = 1.0
-        self.actions = ActionScale(world.action_space)
         self.given = None if self.task else given_reward(world, env, self.low, self.high)
         horizon = self.task.horizon if self.task else settings.horizon or HORIZONS[1]
         if settings.restarts * horizon > MOST_RESTART_STEPS:
@@ -154,6 +156,18 @@ class PlanningAgent(StepwiseAgent):
             )
         return super()._act_on_rows(rows, state, episode_start, rng)
 
+    def _make_policy(self) -> NetworkPolicy | None:
+        if self.belief is None or self.objective.flat:
+            return None
+        return imitate(self._best_controller, self.rows, self.starts, self.task is not None)
+
+    def _policy_basis(self) -> str:
+        """What a policy rests on, and loading may change: options, steps and a given reward."""
+        names = ("planner", "restarts", "horizon", "discount", "limits", "regressor")
+        options = [getattr(self.settings, name, None) for name in names]
+        rows = self.labelled_rows
+        return f"{options} {zlib.crc32(rows.before.tobytes())} {np.nansum(rows.rewards):.5g}"
+
     def _now(self) -> Situation:
         """Where the present trial stands."""
         observation, estimator = self._trial.observations[-1], self.planning.belief.estimator
@@ -217,7 +231,7 @@ class PlanningAgent(StepwiseAgent):
     def _use_belief(self, belief: Belief, count: int | None = None) -> None:
         """Plan on this belief from now on, and on the first ``count`` rows, by default all."""
         rows, settings = self._labelled(self.rows.take(slice(count))), self.settings
-        self._rows_used = rows.size
+        self._rows_used, self._kept = rows.size, None
         told = Told(self.task, self.given, self.limits, self.low, self.high, self.actions.choices)
         start = self.starts[-1] if len(self.starts) else None
         planning, objective = pose(
@@ -253,7 +267,7 @@ class PlanningAgent(StepwiseAgent):
         self._controller = dataclasses.replace(self._best_controller, nominal=self.nominal)
 
     def to_data(self) -> Data:
-        nominal = self.nominal
+        nominal, policy = self.nominal, self._made_policy
         charge: Data | None = None
         if self.task and nominal:  # It stands in for an objective that a file cannot hold.
             charge = {
@@ -275,6 +289,7 @@ class PlanningAgent(StepwiseAgent):
                 "rows": self._rows_used,
                 "nominal": nominal and nominal.to_data(),
                 "feedback": {"name": self.settings.feedback, "data": self.feedback.to_data()},
+                "policy": policy and {"basis": self._policy_basis(), "data": policy.to_data()},
             },
         }
 
@@ -312,7 +327,10 @@ class PlanningAgent(StepwiseAgent):
         return Nominal(Plan(**data["plan"]), space, data["context"])
 
     def _prepare_feedback(self, cache: Data) -> None:
-        """Restore the saved feedback law, or else prepare the one that has taken its place."""
+        """Restore the saved feedback law, or else prepare the one that has taken its place.
+
+        A saved policy is restored too, if it still applies.
+        """
         saved, nominal = cache.get("feedback"), self.nominal
         if saved and saved["name"] == self.settings.feedback:
             self.feedback.restore(saved["data"])
@@ -321,3 +339,6 @@ class PlanningAgent(StepwiseAgent):
             self._adopt(
                 planning.problem(plan.states[0], nominal.context, 0, len(plan.controls)), plan
             )
+        policy, self._kept = cache.get("policy"), None
+        if policy and policy["basis"] == self._policy_basis():
+            self._kept = self.num_timesteps, NetworkPolicy.from_data(policy["data"])

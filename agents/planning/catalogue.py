@@ -33,7 +33,9 @@ def make_planner(name: str, **options: Any) -> Planner:
 
 
 def make_feedback(name: str, planner: Planner) -> FeedbackLaw:
-    law: FeedbackLaw = _find(FEEDBACK_LAWS[check_choice("feedback", name, FEEDBACK_LAWS)])(planner)
+    """The law of this name. An agent whose ``predict`` uses a "policy" replans in practice."""
+    places = FEEDBACK_LAWS | {"policy": FEEDBACK_LAWS["replan"]}
+    law: FeedbackLaw = _find(places[check_choice("feedback", name, places)])(planner)
     return law
 
 
