@@ -1,7 +1,7 @@
 """Writing a policy as an ONNX graph, from flat observations to the environment's own actions."""
 
 import json
-from types import ModuleType
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -20,15 +20,18 @@ OPSET, IR_VERSION = 17, 8
 INPUT, OUTPUT = "observation", "action"
 
 
-def import_onnx() -> ModuleType:
-    return import_extra("onnx", "onnx")
+def check_export(path: PathLike) -> None:
+    """Refuse a missing package, and a name that might be that of the agent's own file."""
+    import_extra("onnx", "onnx")
+    if Path(path).suffix.lower() != ".onnx":
+        raise ValueError(f"A policy is exported as ONNX, to a name ending in .onnx, not {path}.")
 
 
 class _Chain:
     """A graph in which each operator takes the result of the one before, and some constants."""
 
     def __init__(self) -> None:
-        self.onnx = import_onnx()
+        self.onnx = import_extra("onnx", "onnx")
         self.nodes: list[Any] = []
         self.constants: list[Any] = []
 

@@ -33,9 +33,22 @@ def observation_rows(whole: spaces.Space[Any], observation: Any) -> tuple[Array,
     if isinstance(whole, spaces.Box):
         rows = np.array(observation, dtype=np.float64, order="C")
         return finite(rows.reshape(len(rows), whole.low.size)), True
+    if isinstance(whole, spaces.Dict) and all(isinstance(x, spaces.Box) for x in whole.values()):
+        parts = [_box_rows(part, observation[key], shape[0]) for key, part in whole.items()]
+        return finite(np.concatenate(parts, axis=1, dtype=np.float64)), True
     if space is not whole:
         observation = iterate(batch_space(whole, shape[0]), observation)
     return np.array([flat_observation(whole, one) for one in observation]), True
+
+
+def _box_rows(space: Any, batch: Any, count: int) -> Array:
+    """One part of a batch, in the precision of its space, as ``spaces.flatten`` gives it."""
+    rows = np.asarray(batch, dtype=space.dtype)
+    if rows.shape[:1] != (count,) or rows.size != count * space.low.size:
+        raise ValueError(
+            f"A part of the batch needs the shape {(count, *space.shape)}, not {rows.shape}."
+        )
+    return rows.reshape(count, space.low.size)
 
 
 def finite(rows: Array) -> Array:

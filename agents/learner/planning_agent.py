@@ -157,7 +157,9 @@ class PlanningAgent(PolicyAgent):
         return super()._act_on_rows(rows, state, episode_start, rng)
 
     def _make_policy(self) -> NetworkPolicy | None:
-        if self.belief is None or self.objective.flat:
+        if self.belief is None or self.objective.flat or not len(self.starts):
+            return None
+        if 2 * self.trust < 1:  # Its controls are held back, as a network's would not be.
             return None
         return imitate(self._best_controller, self.rows, self.starts, self.task is not None)
 

@@ -83,13 +83,12 @@ class PolicyAgent(StepwiseAgent):
         return actions if batched else actions[0], None
 
     def export(self, path: PathLike) -> None:
-        from motorlearn.agents.export import import_onnx, write_onnx
+        from motorlearn.agents.export import check_export, write_onnx
 
-        import_onnx()  # A missing package should not cost the wait for a policy.
+        check_export(path)  # before the wait for a policy
         if (policy := self.policy) is None:
             raise ValueError(
-                "This agent has yet to learn what to do, so it has no policy to export: call "
-                "learn first."
+                "This agent has practised too little to have a policy to export: call learn first."
             )
         write_onnx(path, policy, self.world, self.encoding)
 
