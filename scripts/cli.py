@@ -18,6 +18,7 @@ COMMANDS = {
     "report": ("compare:report", "Present a comparison's finished runs again."),
     "play": ("playback.command:play", "Play episodes in a window, or write a video."),
     "diagnose": ("diagnose:diagnose", "Say what an agent has found, and why it may be failing."),
+    "export": ("export:export", "Write an agent's fast policy as an ONNX file."),
     "fit": ("fit:fit", "Fit a model of the dynamics to a robot's logs."),
     "reproduce": ("reproduce.command:reproduce", "Regenerate the papers' results."),
     "benchmark": ("benchmarks.command:benchmark", "Measure time and memory beside peers."),
