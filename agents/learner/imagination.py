@@ -90,7 +90,7 @@ class Imagination:
         states, controls = [origins.states], []
         for ahead in range(steps):
             seen = space.observations(states[-1], origins.contexts, origins.steps + ahead)
-            actions = np.nan_to_num(policy(seen))
+            actions = np.nan_to_num(policy(seen)).astype(float)
             if self.planning.choices is None:
                 controls.append(space.controls(actions, states[-1]))
             else:

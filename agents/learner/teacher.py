@@ -22,6 +22,7 @@ _SEARCHING, _REFINING = 25_000, 20_000  # the work in each later round
 _ITERATIONS = 6  # on a policy's own run
 _SAMPLED = 5  # iterations, which take as long as improving an open-loop plan does
 _RESTARTS = 4
+_SHORT = 5  # steps of a plan
 _CLEARLY = 0.02  # of a plan's cost, by which a search must beat the policy's own plan
 _AS_GOOD = 0.1  # of the stake, for the cost of a plan's last step
 
@@ -62,6 +63,8 @@ class Teacher:
         self.planning = replace(controller.planning, planner=self._meter)
         self._restarts = min(controller.restarts, _RESTARTS)
         self.searched = [Lesson(start, controller.join(start).plan)]
+        # A search for a short plan costs little more than refining one does.
+        self._short = len(self.searched[0].plan.controls) <= _SHORT and not self.planning.samples
         self._as_good = self._highest_end(self.searched[0])
 
     def most_lessons(self, steps: int) -> int:
@@ -78,6 +81,10 @@ class Teacher:
 
         It returns those that are neither lost nor checked.
         """
+        if self._short:
+            for index in self._afforded(len(runs.controls), _REFINING + _SEARCHING):
+                self._search_briefly(runs.origins.one(index), runs.controls[index])
+            return []
         lessons = [
             self._refine(runs.origins.one(index), runs.controls[index])
             for index in self._afforded(len(runs.controls), _REFINING)
@@ -113,6 +120,16 @@ class Teacher:
         if own and sound and not planning.samples:
             old, new = (problem.total(each.states, each.controls) for each in (own, plan))
             plan = plan if new + _CLEARLY * abs(new) < old else own
+        self._keep(now, plan)
+
+    def _search_briefly(self, now: Situation, controls: Array) -> None:
+        """Keep the planner's own answer, with the policy's run as one of its guesses."""
+        planning = self.planning
+        problem, target = planning.begin(now.state, now.context, now.step or 0)
+        known = open_loop(problem, controls[: planning.steps(problem)])
+        self._keep(now, planning.search(problem, target, [known], 0, self.rng, brief=True)[0])
+
+    def _keep(self, now: Situation, plan: Plan) -> None:
         if not self._lost(lesson := Lesson(now, plan)):
             self.searched.append(lesson)
 
