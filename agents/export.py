@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from motorlearn.agents.logs.extras import import_extra
+from motorlearn.agents.extras import import_extra
 from motorlearn.agents.models.perceptron import VARIANCE_FLOOR
 from motorlearn.agents.planning.policy import NetworkPolicy
 from motorlearn.agents.spaces import key_paths

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import linalg
 from scipy.spatial.transform import Rotation
 
-from motorlearn.agents.logs.extras import import_extra
+from motorlearn.agents.extras import import_extra
 from motorlearn.arrays import Array, Data, Mask
 
 _MOVING = ("revolute", "continuous", "prismatic")

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 import pandas as pd
 
+from motorlearn.agents.extras import import_extra
 from motorlearn.agents.logs.delimited import Recogniser, numbered, read_delimited
-from motorlearn.agents.logs.extras import import_extra
 
 # A path, an array, or a table whose columns are looked up by name, such as a dict or a DataFrame.
 Source: TypeAlias = Any
