@@ -26,8 +26,8 @@ class Patchwork(PluggedRegressor):
 
     regressor: LocalRegression
 
-    def __init__(self, degree: int) -> None:
-        super().__init__(LocalRegression(degree, warm_start=True))
+    def __init__(self, degree: int, robust: bool = True) -> None:
+        super().__init__(LocalRegression(degree, warm_start=True, robust=robust))
         self._kernel: Kernel | None = None
 
     def fit(self, X: Array, Y: Array, weights: Array, tune: bool = True) -> Self:
