@@ -156,9 +156,8 @@ def fit_reward(
         own = own[0], own[0]
     values = y[plain]
     # In a task of one step, whether an action is paid is mostly a matter of chance.
-    if not rows.terminated.all() and (
-        levels := split_levels(values, own[1][:, roles == role.CONTROL])
-    ):
+    levels = not rows.terminated.all() and split_levels(values, own[1][:, roles == role.CONTROL])
+    if levels and not _is_narrow_peak(own, values, roles):
         unpaid, paid, jump = levels
         region = find_region(own[1], space, paid, unpaid)
         usual = unpaid if unpaid.sum() >= min(paid.sum(), FEW_ROWS) else paid
@@ -191,6 +190,18 @@ def misfit(model: RewardModel, space: StateSpace, rows: Rows) -> float:
     return float(np.sqrt(np.mean(errors**2)))
 
 
+def _is_tiny(y: Array) -> bool:
+    return bool(y.min() > 0 and np.log10(y.max()) - np.log10(y.min()) > _DECADES)
+
+
+def _is_narrow_peak(both: tuple[Array, Array], y: Array, roles: Indices) -> bool:
+    """Whether rewards that look sparse have a logarithm that is an exact formula."""
+    if not _is_tiny(y):
+        return False
+    fit = _fit(both, y, roles, None)
+    return fit.logarithmic and fit.exact
+
+
 def _holds(fit: Fit, both: tuple[Array, Array], y: Array, grown: bool) -> bool:
     """Whether a fit is as good on these rows as it was on its own."""
     misses = fit.misses(both, y)
@@ -206,19 +217,19 @@ def _fit(both: tuple[Array, Array], y: Array, roles: Indices, earlier: Fit | Non
         keys = (y, earlier.misses(both, y)) if earlier else (y,)
         telling = [np.argsort(key)[-MOST_ROWS // 2 :: 3] for key in keys]
         rows = np.unique(np.concatenate([sample(len(y), 3 * MOST_ROWS // 4), *telling]))
-    tiny = y.min() > 0 and np.log10(y.max()) - np.log10(y.min()) > _DECADES
     sides = (True,) if np.array_equal(*both) else (True, False)
     trials = {}
-    for logarithmic in (False, True)[: 1 + bool(tiny)]:
+    for logarithmic in (False, True)[: 1 + _is_tiny(y)]:
         for reads_next in sides:
             Z, target = both[reads_next][rows], np.log(y[rows]) if logarithmic else y[rows]
             trial = Pursuit(make_dictionary(Z, roles), Z, target, _roots(target))
             whole = trial.error + 1e-300
             trial.underdetermined() if len(rows) < FEW_ROWS else trial.formula(6)
-            trials[reads_next, logarithmic] = (
-                max(trial.error, trial.floor) / whole * (3 if logarithmic else 1),
-                trial,
-            )
+            score = max(trial.error, trial.floor) / whole * (3 if logarithmic else 1)
+            # Any few peaks match rewards that are nearly all 0, but not their logarithms.
+            if logarithmic and trial.exact and 2 * len(trial.weights) <= len(rows):
+                score = 0.0
+            trials[reads_next, logarithmic] = score, trial
     reads_next, logarithmic = min(trials, key=lambda key: trials[key][0])
     fit, Z = trials[reads_next, logarithmic][1], both[reads_next][rows]
     y = np.log(y) if logarithmic else y
