@@ -26,7 +26,6 @@ CANDIDATE_ROWS = 400  # that centres are chosen from
 MAX_CENTRES = (96, 32, 1, 96)  # in each layer
 MOST_FEATURES = 1400  # of the gated layer
 MOST_COUPLED = 7  # joints, beyond which the speeds' products are too many
-LEAST_NOISE = 1e-4  # relative to the rates
 
 
 class Inputs(NamedTuple):
@@ -70,7 +69,7 @@ class Layer(NamedTuple):
         ]
 
 
-class _Gate(NamedTuple):
+class Gate(NamedTuple):
     """A kind of gate. They share one variance, whose root is expected to be ``size``."""
 
     layer: int
@@ -85,6 +84,8 @@ class GatedHyperBF:
     Args:
         nonlinear: Whether it has the layer χ.
     """
+
+    least_noise = 1e-4  # relative to the rates
 
     def __init__(self, inputs: Inputs, nonlinear: bool = False) -> None:
         self.inputs = inputs
@@ -154,10 +155,14 @@ class GatedHyperBF:
         return noise
 
     def kernel(self) -> Kernel:
+        return Kernel(gated_kernel, self.packed(np.eye(len(self._scale))))
+
+    def packed(self, placing: Array) -> Array:
+        """The parameters of a kernel whose values are this network's outputs @ ``placing``."""
         counts = [len(layer.centres) * len(layer.sizes) for layer in self._layers]
-        parts = np.split(self._weights, np.cumsum(counts)[:-1])
+        parts = np.split(self._weights @ placing, np.cumsum(counts)[:-1])
         packed = [a for pair in zip(self._layers, parts, strict=True) for a in Layer.pack(*pair)]
-        return Kernel(gated_kernel, np.concatenate(packed))
+        return np.concatenate(packed)
 
     def to_data(self) -> Data:
         return {
@@ -178,9 +183,9 @@ class GatedHyperBF:
         designs, missed = zip(*(layer.features(X) for layer in self._layers), strict=True)
         return np.concatenate(designs, axis=1), np.sum(missed, axis=0)
 
-    def _gate_kinds(self, X: Array, size: float) -> list[_Gate]:
-        def gate(layer: int, factors: list[tuple[int, ...]], size: float) -> _Gate:
-            return _Gate(layer, np.array(factors).reshape(-1, 2), np.ones(len(factors)), size)
+    def _gate_kinds(self, X: Array, size: float) -> list[Gate]:
+        def gate(layer: int, factors: list[tuple[int, ...]], size: float) -> Gate:
+            return Gate(layer, np.array(factors).reshape(-1, 2), np.ones(len(factors)), size)
 
         control = np.sqrt(np.mean(X[:, self._controls] ** 2)) or 1.0
         coupled = self._speeds.tolist() * (len(self._speeds) <= MOST_COUPLED)
@@ -202,7 +207,7 @@ class GatedHyperBF:
         """Each layer's metric, and then the variances."""
         return np.split(np.exp(hyper), np.cumsum([len(each) for each in self._coordinates]))
 
-    def _tuned(self, X: Array, Y: Array, weights: Array, gates: list[_Gate], size: float) -> Array:
+    def _tuned(self, X: Array, Y: Array, weights: Array, gates: list[Gate], size: float) -> Array:
         """The hyperparameters of greatest marginal likelihood, under a broad prior."""
         widths = spread(X)
         usual = [
@@ -212,7 +217,7 @@ class GatedHyperBF:
         ]
         typical = np.log([*usual, *(gate.size**2 for gate in gates), (0.01 * size) ** 2])
         lower, upper = typical - 16, typical + np.repeat([4, 10], [len(usual), len(gates) + 1])
-        lower[-1] = 2 * np.log(LEAST_NOISE * size)
+        lower[-1] = 2 * np.log(self.least_noise * size)
 
         rows = np.unique(np.linspace(0, len(X) - 1, EVIDENCE_ROWS).astype(int))
         X, Y, weights = X[rows], Y[rows][:, Y.any(axis=0) | ~Y.any()], weights[rows]

@@ -56,9 +56,10 @@ class StateSpace:
         dt, euler, implicit: How speeds become positions: see ``Form``.
         limits: The control at the top of each action's range.
         rate: If set, an action adds this fraction of the limit to the previous control.
-        goals: The entries that hold still within an episode.
+        goals: The entries that hold still within an episode, or only jump by themselves.
         derived: The entries that follow from the state but for a constant in each episode, as the
             way from a hand to its goal does. ``kinematics`` has their functions.
+        growth: If the system leaps, the factor by which a step multiplies errors: see ``leaps``.
     """
 
     size: int
@@ -81,6 +82,7 @@ class StateSpace:
     kinematics: tuple[Terms, ...] = ()
     clock: Clock | None = None
     hardware: Hardware = Hardware()  # noqa: RUF009
+    growth: float | None = None
 
     @classmethod
     def described(cls, task: ArmTask) -> Self:
@@ -157,6 +159,11 @@ class StateSpace:
         return self.clock.deadline if self.clock else None
 
     @property
+    def leaps(self) -> bool:
+        """Whether its steps are those of an unstable return map, and not of smooth motion."""
+        return self.growth is not None
+
+    @property
     def form(self) -> Form:
         """How a model of its rates makes a step, leaving aside any previous controls."""
         if not self.joints:
@@ -175,6 +182,7 @@ class StateSpace:
             np.array_equal(self.entries, other.entries)
             and np.array_equal(self.pairs, other.pairs)
             and self.deadline == other.deadline
+            and self.leaps == other.leaps
             and np.allclose(self.mixing, other.mixing, rtol=0.03, atol=0)
         )
 

@@ -124,7 +124,8 @@ class Belief:
         starts = space.states(starts if len(starts) else rows.before[:1])
         scale, one_step = state_scale(space, states), bool(rows.terminated.all())
         both = motion.dynamics(scale), motion.mechanism()
-        noise = Noise.of(space, rows, both[1], scale)
+        # A model's errors in one leap and the next are unrelated, so they would pass for noise.
+        noise = None if space.leaps else Noise.of(space, rows, both[1], scale)
         return cls(space, *both, scale, landmarks, starts, motion, one_step=one_step, noise=noise)
 
     def with_outcomes(self, rows: Rows, learns_reward: bool, learns_smooth: bool) -> Self:

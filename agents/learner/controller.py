@@ -134,6 +134,7 @@ class Controller:
         """A plan from the present step, for a situation that comes with no history."""
         planning, space, nominal = self.planning, self.planning.space, self.nominal
         state, step = now.state, now.step
+        nominal = None if planning.afresh else nominal
         if nominal and nominal.space.same(space) and len(nominal.context) == len(now.context):
             states = nominal.plan.states[: max(2 * len(nominal.plan.states) // 3, 1)]
             gaps = self._gaps(now, states)
@@ -145,7 +146,7 @@ class Controller:
                 or (space.deadline and place)
             ):
                 return self._adapted(now, nominal, place, place if step is None else step)
-        if self.hurry:
+        if self.hurry and not planning.afresh:  # A search of a few leaps is quick.
             problem = planning.problem(state, now.context, step or 0)
             return self.following(planning.resting(problem), problem, None)._replace(stale=True)
         if (key := np.r_[state, now.context, step or 0].tobytes()) not in self._searched:
@@ -246,6 +247,7 @@ class Controller:
         space = self.planning.space
         if (
             self.planning.belief.one_step
+            or self.planning.afresh
             or not memory.space.same(space)
             or now.step not in (None, memory.step)
         ):

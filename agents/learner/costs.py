@@ -156,6 +156,25 @@ class Shown:
         return gradients, hessians
 
 
+@dataclass(frozen=True, eq=False)
+class Unsteadiness:
+    """Σ weight·(x′ − x)² over the entries of the state, at ``only`` one step."""
+
+    weights: Array
+    only: int
+
+    def values(self, steps: Steps) -> Array:
+        values: Array = (steps.next_state - steps.state) ** 2 @ self.weights
+        return np.where(steps.step == self.only, values, 0.0)
+
+    def expand(self, steps: Steps) -> tuple[Array, Array]:
+        n, m = steps.state.shape[1], steps.control.shape[1]
+        change = np.hstack([-np.eye(n), np.zeros((n, m)), np.eye(n)])  # from (x, u, x′)
+        weights = 2 * np.outer(steps.step == self.only, self.weights)
+        gradients = (weights * (steps.next_state - steps.state)) @ change
+        return gradients, change.T @ (weights[:, :, None] * change)
+
+
 def _differences(function: Callable[[Array], Array], sizes: Array) -> tuple[Array, Array]:
     """Gradients and positive semi-definite Hessians.
 

@@ -50,6 +50,8 @@ def notes(belief: Belief, trust: float, changed: tuple[int, int] | None) -> list
             else "RK4"
         )
         notes.append(f"A step lasts {space.dt:.4g}, integrated by {method}.")
+    if space.growth:
+        notes.append(f"It moves in leaps, each of which multiplies errors by {space.growth:.2g}.")
     notes += _hardware_notes(belief)
     if changed:
         notes.append(f"The machine changed in trial {changed[0]}, at step {changed[1] + 1}.")

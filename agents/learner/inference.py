@@ -17,10 +17,12 @@ from motorlearn.agents.dynamics.rows import Rows, linear_residuals
 from motorlearn.agents.dynamics.space import Clock, StateSpace
 from motorlearn.agents.dynamics.terms import COSINE, DIRECTION, KIND, Terms
 from motorlearn.agents.learner.joints import Joint, find_joints
+from motorlearn.agents.learner.leaps import leap_growth
 from motorlearn.agents.models.features import sample
 from motorlearn.arrays import Array, Indices
 
 _LONGEST_UNSEEN = 500  # steps, for a deadline that is taken from the clock's bound
+_RARELY = 0.05  # of the steps
 _MOST_EPISODES, _MOST_ROWS = 8, 300  # that a derived entry is fitted to
 
 
@@ -44,6 +46,16 @@ class Hypothesis(NamedTuple):
 
 def infer_space(rows: Rows, low: Array, high: Array, hypothesis: Hypothesis) -> StateSpace:
     """The space that these transitions show, given the bounds of the observation space."""
+    # The hypotheses about speeds are of smooth motion, so they have no say in whether it is.
+    plain = hypothesis._replace(second_order=True, unseen_speeds=False)
+    space = _infer(rows, low, high, plain, smooth=True)
+    if growth := leap_growth(space, rows):
+        return replace(_infer(rows, low, high, plain, smooth=False), growth=growth)
+    return space if hypothesis == plain else _infer(rows, low, high, hypothesis, smooth=True)
+
+
+def _infer(rows: Rows, low: Array, high: Array, hypothesis: Hypothesis, smooth: bool) -> StateSpace:
+    """Only ``smooth`` motion can show joints, derived entries, or noise on a goal."""
     size, m = rows.before.shape[1], rows.actions.shape[1]
     bounded = (np.maximum(-low, high) < 1e30) & (low < high)
     middle = np.where(bounded, low, 0.0) / 2 + np.where(bounded, high, 0.0) / 2
@@ -51,7 +63,7 @@ def infer_space(rows: Rows, low: Array, high: Array, hypothesis: Hypothesis) -> 
     clock, copies = _clock(rows, low, high), _previous_actions(rows)
     copies = copies if len(copies) + (clock is not None) < size else {}  # Something must move.
     free = [i for i in range(size) if i not in copies and not (clock and i == clock.entry)]
-    goals = [i for i in free if np.mean(rows.after[:, i] != rows.before[:, i]) < 0.05]
+    goals = [i for i in free if _holds_still(rows, i)]
     free = [i for i in free if i not in goals]
     pairs, ellipses = _pairs(rows, free, middle, reach)
     free = [i for i in free if i not in pairs[:, 1]]
@@ -72,7 +84,7 @@ def infer_space(rows: Rows, low: Array, high: Array, hypothesis: Hypothesis) -> 
     if hypothesis.unseen_speeds:
         joints, dt, euler, implicit = [Joint(i, i, 1.0) for i in free], 1.0, 0, False
     else:
-        candidates = free if hypothesis.second_order else []
+        candidates = free if hypothesis.second_order and smooth else []
         joints, dt, euler, implicit = find_joints(readings, rows, candidates, wrapping)
 
     def build(angles: list[int], others: list[int]) -> StateSpace:
@@ -94,7 +106,9 @@ def infer_space(rows: Rows, low: Array, high: Array, hypothesis: Hypothesis) -> 
     derived: dict[int, tuple[Indices, Terms]] = {}
     for i in (i for i in free if i not in taken and i not in angles):
         space = build(angles, others)
-        if function := _kinematics(rows, space, i):
+        if not smooth:
+            others.append(i)
+        elif function := _kinematics(rows, space, i):
             derived[i] = space.entries[: space.moving], function
         else:
             (goals if _only_noise(rows, i) else others).append(i)
@@ -167,6 +181,20 @@ def _previous_actions(rows: Rows) -> dict[int, tuple[float, float]]:
         if shares[entry := int(shares.argmin())] < 0.01:
             copies[entry] = float(intercepts[entry]), float(slopes[entry])
     return copies if len(copies) == rows.actions.shape[1] else {}
+
+
+def _holds_still(rows: Rows, entry: int) -> bool:
+    """Whether an entry hardly ever changes, or only jumps by itself, as a series of goals does."""
+    changes = rows.after[:, entry] - rows.before[:, entry]
+    changed = changes != 0
+    if not _RARELY <= changed.mean() <= 0.5:
+        return bool(changed.mean() < _RARELY)
+    # What moves does so for several steps running, or by a sensor's ticks, or when it is told to.
+    lone = np.sum(changed[1:] & changed[:-1] & rows.follows) <= 0.25 * changed.sum()
+    span = np.ptp(np.append(rows.before[:, entry], rows.after[:, entry]))
+    large = np.median(np.abs(changes[changed])) > 0.05 * span
+    unbidden = linear_residuals(rows.actions, changes[:, None]).var() > 0.5 * changes.var()
+    return bool(lone and large and unbidden)
 
 
 def _only_noise(rows: Rows, entry: int) -> bool:

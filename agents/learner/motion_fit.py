@@ -18,9 +18,11 @@ from motorlearn.agents.dynamics.rigid_algebra import MAX_JOINTS
 from motorlearn.agents.dynamics.rigid_body import RigidBody
 from motorlearn.agents.dynamics.rows import Rows
 from motorlearn.agents.dynamics.samples import Samples
+from motorlearn.agents.dynamics.separate import SeparateHyperBF
 from motorlearn.agents.dynamics.space import StateSpace
 from motorlearn.agents.dynamics.stops import Stop, suspected_stops
 from motorlearn.agents.learner.inference import Hypothesis, infer_space
+from motorlearn.agents.learner.leaps import leap_precisions
 from motorlearn.agents.models.plugged import PluggedRegressor
 from motorlearn.agents.models.regressor import Regressor
 from motorlearn.agents.planning.dynamics import KernelDynamics, encode
@@ -111,7 +113,8 @@ class MotionFitter:
     ) -> Calibration:
         """The space that these rows show, with its hardware."""
         space = self._space(rows, hypothesis)
-        if self.discrete:  # A mixture of choices is nothing that the system has been given.
+        # A mixture of choices is nothing that the system has been given, and leaps show no lag.
+        if self.discrete or space.leaps:
             return Calibration(space, np.nan)
         return calibrate(space, rows.take(self.current(rows)), earlier)
 
@@ -138,7 +141,11 @@ class MotionFitter:
             from motorlearn.agents.models.patches import Patchwork  # Its scikit-learn loads slowly.
 
             # Quadratic models learn in half the trials, but their terms grow as the inputs squared.
-            regressor = Patchwork(degree=2 if space.angles + sum(inputs) <= 8 else 1)
+            degree = 2 if space.angles + sum(inputs) <= 8 else 1
+            # The odd leaps are no faults: they are the few that show what else it can do.
+            regressor = Patchwork(degree, robust=not space.leaps)
+        elif space.leaps:
+            regressor = SeparateHyperBF(inputs, space.moving, hypothesis.nonlinear)
         else:  # Until a chain's joints have been made out, the network stands in.
             name = self.name if is_chain(space) else "hyperbf"
             regressor = make_rate_model(name, inputs, self.driven, hypothesis.nonlinear)
@@ -174,10 +181,14 @@ class MotionFitter:
             model.form = space.form
         model.long_step = LONG_STEP if space.hardware.senses_speeds else LONG_NOISY_STEP
 
+        weights = np.ones(samples.size)
+        if space.leaps:
+            weights = leap_precisions(samples, rows.terminated[samples.rows])
+
         for _ in range(2):
             smooth = ~(on_bound | _touching(stops, samples))
             kept = smooth & ~odd
-            model.fit(states[kept], controls[kept], after[kept], tune=tune)
+            model.fit(states[kept], controls[kept], after[kept], weights[kept], tune)
             motion = Motion(space, model, self.clips(bounds), no_stops(bounds), {})
             odd, stops = _unexplained(motion, samples, smooth, stops)
             if np.array_equal(kept, ~(on_bound | _touching(stops, samples) | odd)):

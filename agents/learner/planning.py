@@ -8,6 +8,7 @@ import numpy as np
 
 from motorlearn.agents.dynamics.space import StateSpace
 from motorlearn.agents.learner.belief import Belief
+from motorlearn.agents.learner.leap_search import plan_leaps, steadied
 from motorlearn.agents.learner.limits import Envelope
 from motorlearn.agents.learner.objective import PlanningObjective
 from motorlearn.agents.planning.equilibrium import (
@@ -45,6 +46,7 @@ class Planning:
         disturbed: Whether plans must stand up to noise.
         relaxes: Whether the planner proposes plans of discrete controls, as if they could be mixed.
         guarded: The limits that each action is checked against, if there are any.
+        steadiness: The share of the stake that a plan of leaps pays for ending unsteadily.
     """
 
     belief: Belief
@@ -57,6 +59,7 @@ class Planning:
     disturbed: bool = False
     relaxes: bool = False
     guarded: Envelope | None = None
+    steadiness: float = 0.0
     _targets: dict[bytes, Equilibrium | None] = field(default_factory=dict, init=False)
 
     @property
@@ -77,6 +80,11 @@ class Planning:
     def fully_driven(self) -> bool:
         return not self.samples and 0 < self.space.joints == len(self.space.limits)
 
+    @property
+    def afresh(self) -> bool:
+        """Whether each step has a search of its own, as one leap's plan is no guess at the next."""
+        return self.space.leaps and not self.samples
+
     def problem(
         self,
         state: Array,
@@ -88,7 +96,9 @@ class Planning:
         """The problem from this state. Its plans run to the deadline, or else for ``steps``."""
         space, objective, belief = self.space, self.objective, self.belief
         cost, limits = objective.cost, space.limits
-        if space.deadline or belief.one_step:
+        if self.afresh and space.deadline:  # Its model cannot see as far as the deadline.
+            steps = min(steps or self.horizon, space.deadline - step)
+        if (space.deadline and not self.afresh) or belief.one_step:
             last = space.deadline - 1 if space.deadline else step
             discount = 1.0 if objective.ending else self.discount
             cost = Horizon(cost, 0, last, discount, ending=objective.ending, endless=False)
@@ -114,6 +124,7 @@ class Planning:
         if (
             self.space.deadline
             or self.samples
+            or self.afresh
             or self.belief.one_step
             or (ending and ending.sought)
         ):
@@ -152,6 +163,9 @@ class Planning:
         planner, steps = self.planner, self.steps(problem)
         if self.samples:
             return [self._sample(problem, known, rng)]
+        if self.afresh:
+            steady = steadied(problem, self.steadiness * self.stake)
+            return [plan_leaps(steady, self.belief, planner, self.stake, rng)]
         iterations = SOLVE_ITERATIONS // (4 if brief else 1 if self.space.deadline else 2)
         guesses: list[Guess] = [*known]
         if target:

@@ -8,6 +8,7 @@ from motorlearn.agents.dynamics.outliers import stated_bounds
 from motorlearn.agents.dynamics.rows import Rows
 from motorlearn.agents.learner.belief import Belief
 from motorlearn.agents.learner.given import GivenReward
+from motorlearn.agents.learner.leaps import leap_horizon, leap_steadiness
 from motorlearn.agents.learner.limits import Envelope, unlimited
 from motorlearn.agents.learner.objective import ObjectiveBuilder, PlanningObjective
 from motorlearn.agents.learner.planning import Planning
@@ -55,6 +56,11 @@ def pose(
     discount = settings.discount or usual_discount
     remaining = discount / (1 - discount) if discount < 1 else horizon
 
+    # Plans of leaps are short, though a failure loses just as much. Sampling has its own rule.
+    if belief.space.growth and not settings.horizon and told.choices is None:
+        horizon = min(horizon, leap_horizon(belief.space.growth))
+    disturbed = disturbed and not belief.space.leaps  # Its model's errors look just as random.
+
     envelope = _envelope(belief, told, start)
     objective = ObjectiveBuilder(
         belief, rows, told.task, told.reward, remaining, disturbed, envelope
@@ -76,6 +82,7 @@ def pose(
         disturbed=disturbed,
         relaxes=settings.planner not in (None, "sampling"),
         guarded=envelope if told.limits is not None or belief.trips is not None else None,
+        steadiness=leap_steadiness(rows) if belief.space.leaps and objective.caution else 0.0,
     )
     return planning, objective
 

@@ -30,6 +30,7 @@ from motorlearn.arrays import Array, Data
 FADING = 0.7  # of the exploration noise, over the steps of a plan
 QUIET = 0.02  # With less noise than this share of the limits, a trial is a fair test of its plan.
 _MOST_PROMISES = 200
+_MOST_WARM_UPS = 4  # times the usual steps of noise
 
 
 class PractisingAgent(PlanningAgent):
@@ -60,7 +61,7 @@ class PractisingAgent(PlanningAgent):
         super()._begin_trial(observation)
         self._expected: float | None = None  # the cost of the plan that the trial begins with
         self._promised = np.empty(0)
-        self._noise = self.settings.exploration or LearnerSettings.exploration
+        self._noise = self._first_noise
         if self.belief is not None:
             self._join_trial(Situation.of(self.space, observation))
 
@@ -80,8 +81,11 @@ class PractisingAgent(PlanningAgent):
         self._fade()
 
     def _explore(self, observation: Array) -> Any:
-        actor = Actor(self.actions, self.trust, self._noise * boldness(self.trust), self.rng)
-        if self._explorer is None:
+        warming_up = self._still_warming_up
+        noise = self._first_noise if warming_up else self._noise
+        actor = Actor(self.actions, self.trust, noise * boldness(self.trust), self.rng)
+        if self._explorer is None or warming_up:
+            self._memory = None
             return actor.idle(self.described, self._trial.observations[0], observation)
         if self._roams and self.planning.belief.one_step:  # There are no states to roam.
             return self._random_action()
@@ -89,6 +93,19 @@ class PractisingAgent(PlanningAgent):
             self._explorer = self._exploring()
         action, self._memory = actor.steer(self._explorer, self._now(), self._memory)
         return action
+
+    @property
+    def _first_noise(self) -> float:
+        return float(self.settings.exploration or LearnerSettings.exploration)
+
+    @property
+    def _still_warming_up(self) -> bool:
+        """Whether so many steps have failed that too few are left to show what the others pay."""
+        warm_up = self.settings.warm_up
+        if len(self.experience) >= _MOST_WARM_UPS * warm_up:
+            return False
+        failed = int(self.rows.terminated.sum())
+        return failed > 1 and 0 < len(self.experience) - failed < warm_up
 
     def _random_action(self) -> Any:
         scaled = self.rng.uniform(-1, 1, self.actions.size)
