@@ -50,8 +50,10 @@ class Learner(PractisingAgent):
 
     @classmethod
     def for_settings(cls, settings: Any) -> type["Learner"]:
+        from motorlearn.agents.learner.contact_agent import ContactLearner
+
         if not settings.realtime:
-            return cls
+            return ContactLearner
         from motorlearn.agents.learner.realtime import RealtimeLearner
 
         return RealtimeLearner
@@ -87,6 +89,9 @@ class Learner(PractisingAgent):
 
     def _observe(self, transition: Transition) -> None:
         super()._observe(transition)
+        self._learn_from(transition)
+
+    def _learn_from(self, transition: Transition) -> None:
         self._schedule.count_step()
         if self.belief is None:
             if self.limits is not None:
@@ -127,8 +132,8 @@ class Learner(PractisingAgent):
 
     def _refit(self, tune: bool, motion: bool = True) -> None:
         belief = self.belief
-        if self.given and self.given.goals and not self.given.agrees(self.rows):
-            self.given, belief = None, belief and dataclasses.replace(belief, reward=None)
+        if not self._check_given(self.rows):
+            belief = belief and dataclasses.replace(belief, reward=None)
         rows = self.labelled_rows
         if motion or belief is None:
             tune |= self._notice_change(rows)

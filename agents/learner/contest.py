@@ -9,7 +9,7 @@ from motorlearn.agents.dynamics.rows import Rows, spread
 from motorlearn.agents.dynamics.samples import Samples
 from motorlearn.agents.dynamics.space import StateSpace
 from motorlearn.agents.learner.inference import Hypothesis
-from motorlearn.agents.learner.motion_fit import MotionFitter
+from motorlearn.agents.learner.motion_fit import Motion, MotionFitter
 from motorlearn.agents.models.features import sample
 from motorlearn.arrays import Array, Data, Indices
 
@@ -104,23 +104,24 @@ class _Contest:
         seen, unseen = (samples.take(np.isin(samples.rows, x)) for x in (self.seen, self.unseen))
         if not (seen.size > 2 and unseen.size):
             return np.inf
-        motion, scored = (
-            self.fitter.fit(rows, space, rival, None, True, seen),
-            rows.take(unseen.rows),
-        )
-
-        def shown(states: Array) -> Array:
-            states = np.pad(states, ((0, 0), (0, len(space.entries) - space.moving)))
-            return space.observations(states, space.context(scored.before), scored.step + 1)
-
-        truth = scored.after if space.hardware.senses_speeds else shown(unseen.after)
-        errors = (shown(unseen.after + unseen.errors(motion.mechanism())) - truth)[
-            :, self.moved
-        ] / self.units
-        if space.hardware.speed_sensor == "none":  # A sample ends halfway to the next reading.
-            errors *= 2
+        motion = self.fitter.fit(rows, space, rival, None, True, seen)
+        errors = observed_errors(motion, rows, unseen)[:, self.moved] / self.units
         sizes = np.nan_to_num(np.sqrt(np.mean(errors**2, axis=1)), nan=1e3)
         return float(np.exp(np.mean(np.log(sizes.clip(1e-7, 1e3)))))
+
+
+def observed_errors(motion: Motion, rows: Rows, samples: Samples) -> Array:
+    """The errors of one step from these samples of the rows, in each entry of the observation."""
+    space, scored = motion.space, rows.take(samples.rows)
+
+    def shown(states: Array) -> Array:
+        states = np.pad(states, ((0, 0), (0, len(space.entries) - space.moving)))
+        return space.observations(states, space.context(scored.before), scored.step + 1)
+
+    truth = scored.after if space.hardware.senses_speeds else shown(samples.after)
+    errors = shown(samples.after + samples.errors(motion.mechanism())) - truth
+    # With no speeds, a sample ends halfway to the next reading.
+    return 2 * errors if space.hardware.speed_sensor == "none" else errors
 
 
 def _never_wrapped(space: StateSpace) -> list[int]:

@@ -18,46 +18,47 @@ class Experience:
         vectors = (np.empty((0, width)) for width in (observed, actions, observed))
         numbers = (np.empty(0, kind) for kind in (np.float64, np.bool_, np.int64, np.int64))
         self._rows = Rows._make([*vectors, *numbers])
-        self._new: list[tuple[Any, ...]] = []
+        self._room = self._rows  # It begins with the rows, and new ones are written after them.
 
     def __len__(self) -> int:
-        return self._rows.size + len(self._new)
+        return self._rows.size
 
     @property
     def rows(self) -> Rows:
-        if self._new:
-            self._rows, self._new = (
-                _joined(self._rows, Rows._make(zip(*self._new, strict=True))),
-                [],
-            )
         return self._rows
 
     def add(self, *row: Any) -> None:
         """Keep one transition, given as the fields of ``Rows``."""
-        self._new.append(row)
+        size = len(self)
+        if size == self._room.size:
+            self._room = Rows._make(_with_room(column, self.capacity) for column in self._rows)
+        for column, value in zip(self._room, row, strict=True):
+            column[size] = value
+        self._rows = self._room.take(slice(size + 1))
 
     def extend(self, rows: Rows) -> None:
-        self._rows = _joined(self.rows, rows)
+        self._hold(_joined(self.rows, rows))
 
     def prepend(self, rows: Rows) -> None:
         """Keep earlier data, whose episodes are negative, before all that is here."""
         own = self.rows
-        self._rows = _joined(
-            own.take(slice(0)),
-            rows._replace(episode=rows.episode + min(own.episode.min(initial=0), 0)),
-        )
+        self.replace(rows._replace(episode=rows.episode + min(own.episode.min(initial=0), 0)))
         self.extend(own)
 
     def replace(self, rows: Rows) -> None:
-        self._rows, self._new = _joined(self._rows.take(slice(0)), rows), []
+        self._hold(_joined(self._rows.take(slice(0)), rows))
 
     def forget_earlier_rewards(self) -> None:
         """Keep only the motion of the rows from before the agent's own practice."""
         rows = self.rows
         earlier = rows.episode < 0
-        self._rows = rows._replace(
-            rewards=np.where(earlier, np.nan, rows.rewards), terminated=rows.terminated & ~earlier
-        )
+        rewards = np.where(earlier, np.nan, rows.rewards)
+        self._hold(rows._replace(rewards=rewards, terminated=rows.terminated & ~earlier))
+
+    def keep_latest(self) -> None:
+        """Drop the oldest rows until the rest fit, which takes no time."""
+        kept = slice(max(len(self) - self.capacity, 0), None)
+        self._rows, self._room = self._rows.take(kept), self._room.take(kept)
 
     def thin(self, stretches: bool = False) -> None:
         """Drop the older of the nearest pairs of rows until the rest fit.
@@ -91,7 +92,17 @@ class Experience:
                 ::-1
             ]
             kept = np.flatnonzero(np.isin(runs, best[sizes[best].cumsum() <= len(kept)]))
-        self._rows = rows.take(np.append(kept, np.arange(len(points), rows.size)))
+        self._hold(rows.take(np.append(kept, np.arange(len(points), rows.size))))
+
+    def _hold(self, rows: Rows) -> None:
+        self._rows = self._room = rows
+
+
+def _with_room(column: Any, spare: int) -> Any:
+    """A copy with spare rows after it, which take no memory until they are written."""
+    longer = np.empty((len(column) + spare, *column.shape[1:]), column.dtype)
+    longer[: len(column)] = column
+    return longer
 
 
 def _joined(first: Rows, second: Rows) -> Rows:

@@ -20,7 +20,7 @@ from motorlearn.agents.learner.objective import PlanningObjective
 from motorlearn.agents.learner.planning import Planning
 from motorlearn.agents.learner.policy_agent import VARIETY, PolicyAgent
 from motorlearn.agents.learner.posing import HORIZONS, Told, pose
-from motorlearn.agents.learner.settings import LearnerSettings
+from motorlearn.agents.learner.settings import CAPACITY
 from motorlearn.agents.learner.spaces import observation_bounds
 from motorlearn.agents.learner.trial import Trial
 from motorlearn.agents.planning.catalogue import make_feedback, make_planner
@@ -72,14 +72,16 @@ class PlanningAgent(PolicyAgent):
             )
         self.planner = make_planner(settings.planner or "ilqr")
         self.feedback = make_feedback(settings.feedback, self.planner)
-        capacity = getattr(settings, "capacity", LearnerSettings.capacity)
-        self.experience = Experience(len(self.low), self.actions.size, capacity)
+        self.experience = Experience(len(self.low), self.actions.size, self._starting_capacity())
         self.starts = np.empty((0, len(self.low)))
         self.belief: Belief | None = None
         self.nominal: Nominal | None = None
         self.disturbed = False
         self._rows_used = self._stateless_calls = 0
         self._time_limit = 0  # the longest episode that has been cut off
+
+    def _starting_capacity(self) -> int:
+        return getattr(self.settings, "capacity", None) or CAPACITY
 
     @property
     def told(self) -> str:
@@ -218,6 +220,13 @@ class PlanningAgent(PolicyAgent):
         if self.given is None or not rows.size:
             return rows
         return rows._replace(rewards=self.given.checked(rows.before, rows.actions, rows.after))
+
+    def _check_given(self, rows: Rows) -> bool:
+        """Give up a goal environment's reward if these rows contradict it. Say whether it stands."""
+        if self.given and self.given.goals and not self.given.agrees(rows):
+            self.given = None
+            return False
+        return True
 
     def _earned(self) -> Array:
         """The rewards of the present trial, by the objective that it plans with."""

@@ -7,6 +7,8 @@ from motorlearn.agents.learner.limits import checked_limits
 from motorlearn.agents.models.regressor import Regressor
 from motorlearn.options import check_count, check_flag, check_number
 
+CAPACITY = 2000  # transitions, by default, for a smooth model
+
 
 @dataclasses.dataclass(frozen=True)
 class PlanningSettings:
@@ -51,8 +53,11 @@ class LearnerSettings(PlanningSettings):
             of a random discrete action.
         warm_up: Steps at the very start that are only noise.
         within_trials: Whether to refit during a trial too, and not only after it.
-        capacity: The most transitions that it keeps.
+        capacity: The most transitions that it keeps. By default 2,000, or 50,000 with contact.
         realtime: Whether fits and searches run in another process, so that no action waits for one.
+        contact: Whether it learns networks for the motion, a value and a policy, in place of a
+            smooth model. By default, held-out errors decide.
+        time_budget: With contact, the most seconds for an action and the learning that follows it.
     """
 
     regressor: str | Regressor | None = None
@@ -60,13 +65,28 @@ class LearnerSettings(PlanningSettings):
     exploration: float = 0.15
     warm_up: int = 6
     within_trials: bool = True
-    capacity: int = 2000
+    capacity: int | None = None
     realtime: bool = False
+    contact: bool | None = None
+    time_budget: float | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
         check_number("exploration", self.exploration, 0, 1)
-        object.__setattr__(self, "capacity", check_count("capacity", self.capacity, 50, 100_000))
-        check_count("warm_up", self.warm_up, 2, self.capacity)
+        if self.capacity is not None:
+            capacity = check_count("capacity", self.capacity, 50, 100_000)
+            object.__setattr__(self, "capacity", capacity)
+        check_count("warm_up", self.warm_up, 2, self.capacity or CAPACITY)
         check_flag("within_trials", self.within_trials)
         check_flag("realtime", self.realtime)
+        if self.contact is not None:
+            object.__setattr__(self, "contact", check_flag("contact", self.contact))
+        if self.contact and self.realtime:
+            raise ValueError("With contact=True, set time_budget in place of realtime=True.")
+        if self.time_budget is not None:
+            check_number("time_budget", self.time_budget, 0, above=True)
+            if not (self.contact and self.within_trials):
+                raise ValueError(
+                    "time_budget needs contact=True and within_trials=True, as only the networks' "
+                    "work can be cut short. For a smooth model, use realtime=True."
+                )

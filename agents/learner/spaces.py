@@ -7,8 +7,8 @@ from gymnasium import spaces
 
 from motorlearn.arrays import Array, Indices
 
-MOST_OBSERVED = 40
-MOST_ACTIONS = 12
+MOST_OBSERVED = 64
+MOST_ACTIONS = 20
 
 
 def observation_bounds(space: spaces.Space[Any]) -> tuple[Array, Array]:

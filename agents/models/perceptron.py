@@ -89,6 +89,16 @@ class Perceptron:
     def copy(self) -> Self:
         return type(self)(self.sizes, self.parameters.copy())
 
+    def with_outputs(self, count: int) -> Self:
+        """A copy that has only the first ``count`` outputs."""
+        kept = [*self.layers[:-1], (self.layers[-1][0][:, :count], self.layers[-1][1][:count])]
+        parameters = np.concatenate([part.ravel() for layer in kept for part in layer])
+        return type(self)([*self.sizes[:-1], count], parameters)
+
+    def follow(self, other: "Perceptron", share: float) -> None:
+        """Move this share of the way to another network of the same sizes."""
+        self.parameters += share * (other.parameters - self.parameters)
+
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:
         return type(self), (self.sizes, self.parameters)  # Copied one by one, views would part.
 
@@ -107,23 +117,32 @@ class Perceptron:
 class Adam:
     """Adam with decoupled weight decay (Loshchilov and Hutter 2019)."""
 
-    def __init__(self, network: Perceptron, decay: float = 0.0) -> None:
-        self.network, self.decay = network, decay
+    def __init__(self, network: Perceptron) -> None:
+        self.network = network
         self.moments = np.zeros((2, len(network.parameters)), np.float32)
         self.steps = 0
 
-    def step(self, rate: float) -> None:
+    def step(self, rate: float, decay: float = 0.0) -> None:
         """Descend the network's ``gradient``, and clear it."""
         self.steps += 1
         unbiased = rate * (1 - _MEMORY**self.steps) ** 0.5 / (1 - _MOMENTUM**self.steps)
-        network, kept = self.network, np.float32(1 - rate * self.decay)
-        _adam(network.parameters, network.gradient, *self.moments, np.float32(unbiased), kept)
+        network, kept = self.network, np.float32(1 - rate * decay)
+        mean, square = self.moments
+        _adam(network.parameters, network.gradient, mean, square, np.float32(unbiased), kept)
 
     def to_data(self) -> Data:
-        return {"moments": self.moments, "steps": self.steps}
+        return {"network": self.network.to_data(), "moments": self.moments, "steps": self.steps}
 
-    def restore(self, data: Data) -> None:
-        self.moments, self.steps = data["moments"], data["steps"]
+    @classmethod
+    def from_data(cls, data: Data) -> Self:
+        optimiser = cls(Perceptron(**data["network"]))
+        optimiser.moments, optimiser.steps = data["moments"], data["steps"]
+        return optimiser
+
+
+def sigmoid(x: Singles) -> Singles:
+    """The logistic function, kept 6e-6 from 0 and 1 so that no product of them is denormal."""
+    return 1 / (1 + np.exp(-np.minimum(np.maximum(x, -12), 12)))
 
 
 @jit(fastmath=FAST_MATH)
