@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Array: TypeAlias = NDArray[np.float64]
-Singles: TypeAlias = NDArray[np.float32]
+Singles: TypeAlias = NDArray[Any]  # float32, which the checker loses track of in arithmetic
 Indices: TypeAlias = NDArray[np.int64]
 Mask: TypeAlias = NDArray[np.bool_]
 

@@ -14,7 +14,7 @@ from motorlearn.arrays import Array, Data, Singles
 
 HIDDEN = (128, 128, 128)
 BATCH, RATE = 128, 2e-3
-WILD = 3.0  # spreads of a change, beyond which an error counts no more
+WILD = 3.0  # spreads, beyond which an error counts no more
 _LEAST_SIGMA, _SIGMA_RANGE = 0.02, 2.0
 _AVERAGED = 100  # updates, over which the weights that predict are averaged
 _REMEMBERED = 500  # steps, over which held-out errors are averaged
@@ -26,8 +26,9 @@ class NetworkMotion:
 
     Attributes:
         mean, scale: Of observations.
-        held_out: The running means of the error, of the σ that was predicted, and of the error in
-            the observation's own spreads.
+        overconfidence: Its errors on new steps over those that it expects from its training.
+        drift: The root mean square error of one new step, in spreads of the observation, averaged
+            over the entries. A rare impact that it mistimes counts for much.
     """
 
     def __init__(self, observed: int, actions: int, rng: np.random.Generator) -> None:
@@ -35,18 +36,11 @@ class NetworkMotion:
         self._optimiser = Adam(Perceptron.random([observed + actions, *HIDDEN, 2 * observed], rng))
         self._network = self._optimiser.network.copy()
         self._states, self._changes = Moments(observed), Moments(observed)
-        self.held_out = np.array([0.5, 0.3, 0.2])  # a poor model's, until it has been tested
+        # Each entry's mean error on new steps, mean σ, and mean square error in its own spreads.
+        # They start as a poor model's.
+        self._held_out = np.tile([[0.5], [0.3], [0.1]], observed)
+        self._summarise()
         self._tests = 0
-
-    @property
-    def overconfidence(self) -> float:
-        """Its errors on new steps over those that it expects from its training."""
-        return float(_GAUSSIAN * self.held_out[0] / self.held_out[1])
-
-    @property
-    def drift(self) -> float:
-        """The error of one new step, in spreads of the observation."""
-        return float(self.held_out[2])
 
     def standardised(self, observations: Array) -> Singles:
         return ((observations - self.mean) / self.scale).astype(np.float32)
@@ -61,10 +55,12 @@ class NetworkMotion:
         """Measure its error on a step that it has yet to be trained on."""
         before, after = self.standardised(rows.before), self.standardised(rows.after)
         errors, sigma, _ = self._errors(self._network, before, rows.actions, after)
-        errors = np.minimum(np.abs(errors), WILD)
-        latest = np.array([errors.mean(), sigma.mean(), (errors * self._step).mean()])
+        errors = np.abs(errors)
+        sizes = np.minimum(errors, WILD), sigma, np.minimum(errors * self._step, WILD) ** 2
         self._tests += 1
-        self.held_out = self.held_out + (latest - self.held_out) / min(self._tests + 20, _REMEMBERED)
+        share = 1 / min(self._tests + 20, _REMEMBERED)
+        self._held_out = self._held_out + share * (np.mean(sizes, axis=1) - self._held_out)
+        self._summarise()
 
     def update(self, batch: Batch) -> None:
         """One step down the negative log-likelihood, log σ + huber(error/σ).
@@ -79,7 +75,7 @@ class NetworkMotion:
         weight = 1 / (np.sqrt(sigma) * len(z))
         opening = (sigma - _LEAST_SIGMA) * (1 - (sigma - _LEAST_SIGMA) / _SIGMA_RANGE)  # dσ/dlogit
         network.backward(tape, np.hstack([weight * pull, weight * (1 - pull * z) * opening]))
-        self._optimiser.step(RATE, decay=min(max((self.overconfidence - 0.9) / 2, 0.05), 1.0))
+        self._optimiser.step(RATE, decay=min(max(1.5 * (self.overconfidence - 1), 0.05), 1.0))
         self._network.follow(network, max(1 / _AVERAGED, 10 / (10 + self._optimiser.steps)))
 
     def step(
@@ -112,7 +108,7 @@ class NetworkMotion:
             "optimiser": self._optimiser.to_data(),
             "states": self._states.to_data(),
             "changes": self._changes.to_data(),
-            "held_out": self.held_out,
+            "held_out": self._held_out,
             "tests": self._tests,
         }
 
@@ -121,8 +117,14 @@ class NetworkMotion:
         self._optimiser = Adam.from_data(data["optimiser"])
         self._states.restore(data["states"])
         self._changes.restore(data["changes"])
-        self.held_out, self._tests = data["held_out"], data["tests"]
+        self._held_out, self._tests = data["held_out"], data["tests"]
+        self._summarise()
         self._rescale()
+
+    def _summarise(self) -> None:
+        errors, sigma, squares = self._held_out
+        self.overconfidence = float(_GAUSSIAN * errors.mean() / sigma.mean())
+        self.drift = float(np.sqrt(squares).mean())
 
     def _rescale(self) -> None:
         states, spread = self._states, self._states.spread(10)
@@ -130,7 +132,10 @@ class NetworkMotion:
         self._shift = (self._changes.mean / self.scale).astype(np.float32)
         self._step = np.maximum(self._changes.spread(20) / self.scale, 1e-6).astype(np.float32)
         # Imagined states stay within a spread of those seen.
-        self._low, self._high = self.standardised(states.low) - 1, self.standardised(states.high) + 1
+        self._low, self._high = (
+            self.standardised(states.low) - 1,
+            self.standardised(states.high) + 1,
+        )
 
     def _errors(
         self, network: Perceptron, before: Singles, actions: Array | Singles, after: Singles

@@ -12,6 +12,7 @@ from motorlearn.arrays import Array, Data, Singles
 HIDDEN = (64, 64)
 RATE, DECAY = 2e-3, 0.05
 _ENDING_ODDS = -4.0  # the log odds of terminating, before it has learned any
+_LATEST = 0.05  # the weight of one sample of rows in a running mean
 _TOP = 0.98  # the quantile of the rewards, whose gap from the best is allowed again above the best
 
 
@@ -20,10 +21,12 @@ class Outcomes(NamedTuple):
 
     Attributes:
         share: The reward's place in its range, from 0 to 1.
+        logit: That of the share, less the usual one. It has a slope where the reward has none.
         survival: The chance that the episode goes on.
     """
 
     share: Singles
+    logit: Singles
     survival: Singles
     rarity: Singles
     tape: Tape
@@ -41,6 +44,7 @@ class NetworkOutcome:
         self._optimiser = Adam(Perceptron.random([2 * observed + actions, *HIDDEN, 3], rng))
         self._rewards, self._last_rewards = Moments(1), Moments(1)  # of all steps, and of endings
         self._headroom = 0.0
+        self._usual_logit = 0.0
         self.terminates = False
         self._rescale()
 
@@ -63,17 +67,18 @@ class NetworkOutcome:
         self.terminates |= bool(rows.terminated.any())
         self._rescale()
 
-    def notice_top(self, pool: Pool) -> None:
-        """Allow for more than the best reward so far, unless many steps have reached it."""
-        paid = pool.rows.rewards[np.isfinite(pool.rows.rewards)]
+    def survey(self, pool: Pool) -> None:
+        """Leave room above the best reward so far, unless many steps reach it, as at a cap."""
+        paid = np.sort(pool.rows.rewards[np.isfinite(pool.rows.rewards)])
         if len(paid):
-            top = np.sort(paid)[int(_TOP * len(paid))]
-            self._headroom += 0.05 * (float(self._rewards.high[0] - top) - self._headroom)
+            gap = float(self._rewards.high[0] - paid[int(_TOP * len(paid))])
+            self._headroom += _LATEST * (gap - self._headroom)
             self._rescale()
 
     def update(self, batch: Batch) -> None:
         """One step down the cross-entropies of reward and termination, and rarity's square."""
-        found = self.predict(np.hstack([batch.before, batch.actions, batch.after]))
+        found = self.predict(batch.steps)
+        self._usual_logit += _LATEST * float(found.logit.mean())
         share = (batch.rewards - self._least) / (self._range or 1.0)
         slopes = [
             np.nan_to_num(found.share - share),
@@ -90,29 +95,28 @@ class NetworkOutcome:
         survival = np.ones(len(steps), np.float32)
         if self.terminates:
             survival -= sigmoid(outputs[:, 1] + _ENDING_ODDS)
-        return Outcomes(sigmoid(outputs[:, 0]), survival, outputs[:, 2], tape)
+        logit = outputs[:, 0]
+        return Outcomes(sigmoid(logit), logit - self._usual_logit, survival, outputs[:, 2], tape)
 
     def rewards(self, found: Outcomes) -> Singles:
         """In the environment's own units."""
         return self._least + self._range * found.share
 
     def backward(
-        self, found: Outcomes, by_reward: Singles, by_survival: Singles, by_rarity: Singles
+        self,
+        found: Outcomes,
+        by_reward: Singles,
+        by_logit: Singles,
+        by_survival: Singles,
+        by_rarity: Singles,
     ) -> Singles:
         """Given a gradient by each prediction, that by the inputs. Rewards are in ``unit``s."""
         slopes = [
-            by_reward * (self._range / self.unit) * found.share * (1 - found.share),
+            by_reward * (self._range / self.unit) * found.share * (1 - found.share) + by_logit,
             -by_survival * found.survival * (1 - found.survival),
             by_rarity,
         ]
         return self._optimiser.network.backward(found.tape, np.stack(slopes, axis=1), learn=False)
-
-    def paid(self, batch: Batch) -> Array:
-        """The batch's rewards, with predictions for any that are unknown."""
-        if np.isfinite(batch.rewards).all():
-            return batch.rewards
-        found = self.predict(np.hstack([batch.before, batch.actions, batch.after]))
-        return np.where(np.isnan(batch.rewards), self.rewards(found), batch.rewards)
 
     def to_data(self) -> Data:
         return {
@@ -121,6 +125,7 @@ class NetworkOutcome:
             "last_rewards": self._last_rewards.to_data(),
             "headroom": self._headroom,
             "terminates": self.terminates,
+            "usual_logit": self._usual_logit,
         }
 
     def restore(self, data: Data) -> None:
@@ -128,6 +133,7 @@ class NetworkOutcome:
         self._rewards.restore(data["rewards"])
         self._last_rewards.restore(data["last_rewards"])
         self._headroom, self.terminates = data["headroom"], data["terminates"]
+        self._usual_logit = data["usual_logit"]
         self._rescale()
 
     def _rescale(self) -> None:

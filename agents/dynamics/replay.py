@@ -64,6 +64,10 @@ class Batch(NamedTuple):
     terminated: Mask
     rarity: Singles
 
+    @property
+    def steps(self) -> Singles:
+        return np.hstack([self.before, self.actions, self.after])
+
     def take(self, which: Indices) -> "Batch":
         return Batch._make(column[which] for column in self)
 
@@ -82,8 +86,8 @@ class Pool(NamedTuple):
         cls,
         rows: Rows,
         standardised: Callable[[Array], Singles],
-        label: Callable[[Rows], Rows],
         rng: np.random.Generator,
+        label: Callable[[Rows], Rows] = lambda rows: rows,
     ) -> Self:
         """Its cost does not grow with the rows. ``label`` puts in any given reward."""
         recent = int(_RECENT * POOL)

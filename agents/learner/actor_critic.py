@@ -25,7 +25,7 @@ HIDDEN = (128, 128)
 RATE, DECAY = 1e-3, 0.01
 FOLLOWING = 0.2  # the share of the way to the critic that its slow copy moves in an update
 HORIZONS = (3, 12)  # the shortest and longest rollouts
-TOLERATED = 0.4  # spreads of error, which a rollout may gather
+TOLERATED = 0.9  # spreads of error, which a rollout may gather
 _FITTED = 2  # imagined steps of each rollout, to which the critic is fitted
 _NEGLIGIBLE = 1e-4  # a step's weight, below which it is dropped, as denormal numbers are slow
 
@@ -35,11 +35,13 @@ class Aims(NamedTuple):
 
     Attributes:
         novelty: The bonus for a step of average rarity.
+        shaping: The weight of the reward's logit, which leads towards a sparse reward.
         survival: The bonus for every step.
         entropy: The target for each entry of the action, in nats.
     """
 
     novelty: float = 0.0
+    shaping: float = 0.0
     survival: float = 0.0
     entropy: float = 0.0
 
@@ -70,10 +72,10 @@ class ActorCritic:
         motion: NetworkMotion,
         outcome: NetworkOutcome,
         actions: int,
-        discount: float,
+        discount: float | None,
         rng: np.random.Generator,
     ) -> None:
-        self.motion, self.outcome, self.discount = motion, outcome, discount
+        self.motion, self.outcome, self._discount = motion, outcome, discount
         self.actor = StochasticPolicy(motion.size, actions, rng)
         self._optimiser = Adam(Perceptron.random([motion.size + actions, *HIDDEN, 1], rng))
         self._critic = self._optimiser.network.copy()  # the slow copy, which returns rest on
@@ -83,6 +85,11 @@ class ActorCritic:
         """As many steps as the model can be believed for."""
         return int(np.clip(TOLERATED / (self.motion.drift + 1e-9), *HORIZONS))
 
+    @property
+    def discount(self) -> float:
+        """By default a poor model looks 46 steps ahead, and a good one 100."""
+        return self._discount or 1 - 1 / (28 + 6 * self.horizon)
+
     def imagine(
         self,
         states: Singles,
@@ -91,7 +98,7 @@ class ActorCritic:
         rng: np.random.Generator | None,
         check: Callable[[], None] = lambda: None,
     ) -> Rollout:
-        """Run the policy under each of these noises in turn. With ``rng`` the model is noisy too."""
+        """Run the policy under each noise in turn. With ``rng`` the model is noisy too."""
         choices: list[Choice] = []
         pairs, tapes = [], []
         for noise in noises:
@@ -104,7 +111,7 @@ class ActorCritic:
         both, shape = np.stack(pairs), (len(tapes), len(states))
         steps = np.concatenate([both[:-1], both[1:, :, : self.motion.size]], axis=2)
         found = self.outcome.predict(steps.reshape(-1, steps.shape[2]))
-        rewards = self._sought(self.outcome.rewards(found), found.rarity, aims).reshape(shape)
+        rewards = self._sought(self.outcome.rewards(found), found, aims).reshape(shape)
         going_on = self.discount * found.survival.reshape(shape)
 
         outputs, critic_tape = self._critic.forward(both.reshape(-1, both.shape[2]))
@@ -135,7 +142,11 @@ class ActorCritic:
         by_reward = trace * weights[:-1].ravel()
         by_survival = by_reward * self.discount * rollout.returns[1:].ravel()
         by_step = self.outcome.backward(
-            rollout.outcomes, by_reward, by_survival, aims.novelty * by_reward
+            rollout.outcomes,
+            by_reward,
+            aims.shaping * by_reward,
+            by_survival,
+            aims.novelty * by_reward,
         ).reshape(*rollout.gains.shape, -1)
         slopes[:-1] += by_step[..., :-size]
         slopes[1:, :, :size] += by_step[..., -size:]
@@ -166,8 +177,10 @@ class ActorCritic:
         return np.where(weights < _NEGLIGIBLE, 0, weights)
 
     def _fit_critic(self, batch: Batch, rollout: Rollout, weights: Singles, aims: Aims) -> None:
-        paid = self._sought(self.outcome.paid(batch).astype(np.float32), batch.rarity, aims)
-        real = paid + self.discount * weights[0] * rollout.returns[0]
+        found = self.outcome.predict(batch.steps)
+        paid = np.where(np.isnan(batch.rewards), self.outcome.rewards(found), batch.rewards)
+        real = self._sought(paid.astype(np.float32), found, aims)
+        real += self.discount * weights[0] * rollout.returns[0]
         targets = np.concatenate([real, *rollout.gains[:_FITTED]])
         pairs = np.vstack([np.hstack([batch.before, batch.actions]), *rollout.pairs[:_FITTED]])
         network = self._optimiser.network
@@ -178,8 +191,9 @@ class ActorCritic:
         self._optimiser.step(RATE, DECAY)
         self._critic.follow(network, FOLLOWING)
 
-    def _sought(self, rewards: Singles, rarity: Singles, aims: Aims) -> Singles:
-        return rewards / self.outcome.unit + aims.novelty * rarity + aims.survival
+    def _sought(self, rewards: Singles, found: Outcomes, aims: Aims) -> Singles:
+        bonus = aims.novelty * found.rarity + aims.shaping * found.logit + aims.survival
+        return rewards / self.outcome.unit + bonus
 
     @property
     def _value_scale(self) -> float:
@@ -193,5 +207,5 @@ class ActorCritic:
 
 
 def _trace(steps: int) -> float:
-    """λ, which leaves about half of the weight to the value after the last step."""
-    return 1 - 0.6 / steps
+    """λ: ½ for the shortest rollouts, whose model is least to be believed, and 0.97 at most."""
+    return 1 - 4.5 / min(max(steps, HORIZONS[0]), HORIZONS[1]) ** 2

@@ -100,9 +100,12 @@ class ContactLearner(Learner):
             self.experience.prepend(self._earlier)
             if self.networks:
                 self.networks.see(self._labelled(self._earlier))
-        if self._earlier is not None and self._may_choose and self.belief:
-            with one_thread():
+        with one_thread():
+            if self._earlier is not None and self._may_choose and self.belief:
                 self._reconsider()
+            if self.uses_networks:
+                self.experience.keep_latest()
+                self._start_if_ready()
 
     def _explore(self, observation: Array) -> Any:
         if not self.uses_networks:
@@ -164,8 +167,8 @@ class ContactLearner(Learner):
                 self.networks.train(self.rows, self._labelled, self.rng, deadline)
             elif transition.terminated or transition.truncated:
                 self._train(self.networks, len(self._trial.actions))
-        elif len(self.experience) >= self._warm_up:
-            self._start_networks()
+        else:
+            self._start_if_ready()
 
     def _reconsider(self) -> None:
         """Turn to the networks if the smooth model errs, and they do clearly better."""
@@ -185,7 +188,9 @@ class ContactLearner(Learner):
         self.experience.thin()
         self._refit(tune=True)
 
-    def _start_networks(self) -> None:
+    def _start_if_ready(self) -> None:
+        if self.networks or len(self.experience) < self._warm_up:
+            return
         self._check_given(self.rows)
         networks = self._new_networks(self.rng)
         networks.see(self.labelled_rows)

@@ -18,7 +18,9 @@ from motorlearn.arrays import Array
 _POOR, _GOOD = 0.15, 0.05  # errors of a smooth model, in spreads of a change
 _TIE, _LEAD = 1.2, 1.7  # the network's error over the smooth model's
 _UNEVEN = 1.4  # the root mean square of errors over their mean, which is 1.25 for Gaussian noise
-_LASTING = 0.3  # the correlation of errors with the next ones: 0 for pushes, −½ for a sensor's noise
+_LASTING = (
+    0.3  # the correlation of errors with the next ones: 0 for pushes, −½ for a sensor's noise
+)
 _STRETCH, _FOLDS = 10, 4  # Of so many stretches of steps, one is held out.
 _MOST_ROWS = 1000
 _UPDATES = 600
@@ -85,7 +87,7 @@ def fitted_network(rows: Rows, updates: int, rng: np.random.Generator) -> Networ
     network = NetworkMotion(rows.before.shape[1], rows.actions.shape[1], rng)
     network.see(rows)
     for _ in range(updates // 10):
-        pool = Pool.of(rows, network.standardised, lambda rows: rows, rng)
+        pool = Pool.of(rows, network.standardised, rng)
         for _ in range(10):
             network.update(pool.draw(BATCH, rng))
     return network

@@ -242,7 +242,7 @@ def _cause(
     if aside > 0.3:
         return (
             f"{aside:.0%} of its steps hit stops or are outliers, so the task may rest on "
-            "contact, which the model leaves out."
+            "contact, which a smooth model leaves out: try contact=True."
         )
     if errors[0].max(initial=0) > _POOR_STEP and belief.motion:
         rows = agent.rows
@@ -271,7 +271,7 @@ def _cause(
             "It predicts the reward poorly, which may depend on something that is not observed: "
             "give the reward."
         )
-    if errors[-1].max(initial=0) > _POOR_PATH:
+    if errors[-1].max(initial=0) > _POOR_PATH and not space.leaps:
         return (
             f"Its predictions of entry {worst[-1]} drift within {len(errors)} steps, so long "
             "plans rest on feedback: let it run longer."

@@ -222,7 +222,7 @@ class PlanningAgent(PolicyAgent):
         return rows._replace(rewards=self.given.checked(rows.before, rows.actions, rows.after))
 
     def _check_given(self, rows: Rows) -> bool:
-        """Give up a goal environment's reward if these rows contradict it. Say whether it stands."""
+        """Drop a goal environment's reward if these rows contradict it. Say whether it stands."""
         if self.given and self.given.goals and not self.given.agrees(rows):
             self.given = None
             return False

@@ -16,7 +16,7 @@ _NORMAL_ENTROPY = 0.5 * math.log(2 * math.pi * math.e)
 
 
 class Choice(NamedTuple):
-    """Actions tanh(``drive``), where drive = μ + σ·``noise``. ``opening`` is σ's place in its range."""
+    """actions = tanh(drive), drive = μ + σ·noise. ``opening`` is log σ's place in its range."""
 
     actions: Singles
     drive: Singles

@@ -15,15 +15,15 @@ from motorlearn.agents.learner.actor_critic import ActorCritic, Aims
 from motorlearn.agents.planning.policy import NetworkPolicy
 from motorlearn.arrays import Array, Data, Singles
 
-DISCOUNT = 0.99
 ROUNDS = 3  # of training after each step
 MODEL_UPDATES = 3  # of the motion in a round, which has one each of the outcome and the policy
 IMAGINED = 768  # states in one update of the policy
 PROPOSALS, SHARPNESS = 32, 1.5  # rollouts in a plan, and their log weight per spread of return
 _FADING = 0.6  # of a proposal's noise, from one step to the next
-NOVELTY, CURIOUS = 2.0, 3000  # the first bonus for rare states, and the steps in which it fades
+NOVELTY, CURIOUS = 2.0, 2000  # the first bonus for rare states, and the steps in which it fades
+SHAPING, GUIDED = 0.5, 8000  # the same for the reward's logit
 SURVIVAL = 1.0  # the bonus for every step, if terminating is a loss
-DRIFTS, ENTROPIES = (0.03, 0.15), (-1.2, 0.1)  # a good model's and a poor one's, and their targets
+DRIFTS, ENTROPIES = (0.09, 0.35), (-1.2, 0.1)  # a good model's and a poor one's, and their targets
 
 Label = Callable[[Rows], Rows]
 
@@ -44,9 +44,7 @@ class ValueLearner:
     ) -> None:
         self.motion = NetworkMotion(observed, actions, rng)
         self.outcome = NetworkOutcome(observed, actions, rng)
-        self.actor_critic = ActorCritic(
-            self.motion, self.outcome, actions, discount or DISCOUNT, rng
-        )
+        self.actor_critic = ActorCritic(self.motion, self.outcome, actions, discount, rng)
         self.steps = 0
         self._updates = 0  # of any network
         self._seconds = [0.0] * (MODEL_UPDATES + 2)  # that each update of a round has lately taken
@@ -57,7 +55,8 @@ class ValueLearner:
         fading = 1.0 if self.outcome.flat else max(1 - self.steps / CURIOUS, 0.0)
         # A policy is no more exact than its model, whose errors it would only exploit.
         entropy = float(np.interp(math.log(self.motion.drift + 1e-9), np.log(DRIFTS), ENTROPIES))
-        return Aims(NOVELTY * fading, SURVIVAL * self.outcome.endings_lose, entropy)
+        shaping = SHAPING * max(1 - self.steps / GUIDED, 0.0)
+        return Aims(NOVELTY * fading, shaping, SURVIVAL * self.outcome.endings_lose, entropy)
 
     @property
     def policy(self) -> NetworkPolicy:
@@ -79,8 +78,8 @@ class ValueLearner:
 
         The next call takes up the round where this one left it.
         """
-        pool, aims = Pool.of(rows, self.motion.standardised, label, rng), self.aims
-        self.outcome.notice_top(pool)
+        pool, aims = Pool.of(rows, self.motion.standardised, rng, label), self.aims
+        self.outcome.survey(pool)
         for _ in range(ROUNDS * len(self._seconds)):
             turn, began = self._updates % len(self._seconds), time.perf_counter()
             if began + self._seconds[turn] > deadline:

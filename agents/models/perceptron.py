@@ -18,6 +18,10 @@ VARIANCE_FLOOR = np.float32(1e-5)  # of layer normalisation
 _MOMENTUM, _MEMORY = 0.9, 0.99  # Adam's β₁ and β₂
 _TINY = np.float32(1e-12)  # keeps Adam's averages from denormal numbers, which are slow
 
+# glibc returns freed blocks to the system unless it has once freed a larger one (mallopt(3),
+# M_MMAP_THRESHOLD). Faulting a batch's arrays in afresh would take 40% of the training time.
+np.empty(2**24, np.uint8)
+
 
 class Tape(NamedTuple):
     """What a forward pass leaves for the backward one: a list with an item for each layer."""
@@ -142,7 +146,8 @@ class Adam:
 
 def sigmoid(x: Singles) -> Singles:
     """The logistic function, kept 6e-6 from 0 and 1 so that no product of them is denormal."""
-    return 1 / (1 + np.exp(-np.minimum(np.maximum(x, -12), 12)))
+    shares: Singles = 1 / (1 + np.exp(-np.minimum(np.maximum(x, -12), 12)))
+    return shares
 
 
 @jit(fastmath=FAST_MATH)

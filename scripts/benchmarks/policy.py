@@ -18,7 +18,7 @@ from motorlearn.agents.evaluation import evaluate
 from motorlearn.agents.learner.planning_agent import PlanningAgent
 from motorlearn.agents.world import Env
 from motorlearn.scripts.benchmarks.measure import Row, cpu_seconds
-from motorlearn.scripts.benchmarks.untold import _control_env
+from motorlearn.scripts.benchmarks.untold import control_env
 
 BATCHES = (1, 8, 256)
 _CALLS = 200
@@ -38,7 +38,7 @@ TASKS = {
     "CartPole-v1": Task(partial(gym.make, "CartPole-v1"), 1000, 2),
     "TwoLinkArm-v0": Task(partial(gym.make, "motorlearn/TwoLinkArm-v0"), 150, 1),
     "Reacher-v5": Task(partial(gym.make, "Reacher-v5"), 500, 10, "mujoco"),
-    "cartpole-swingup": Task(partial(_control_env, "cartpole-swingup"), 1000, 3, "shimmy"),
+    "cartpole-swingup": Task(partial(control_env, "cartpole-swingup"), 1000, 3, "shimmy"),
     "RunningMachine-v0": Task(partial(gym.make, "motorlearn/RunningMachine-v0"), 300, 1),
 }
 

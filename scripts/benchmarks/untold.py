@@ -103,14 +103,14 @@ def long_practice(task: str) -> Iterator[Row]:
 
 
 def _practise(task: str, seed: int, episodes: int, scored: int) -> Run:
-    agent = make_agent("hyperbf", _control_env(task), seed)
+    agent = make_agent("hyperbf", control_env(task), seed)
     seconds = [cpu_seconds(lambda: agent.learn(ACTIONS), repeats=1) for _ in range(episodes)]
     start = time.process_time()
-    score = evaluate(agent, _control_env(task), scored, seed=scored * seed).mean_return
+    score = evaluate(agent, control_env(task), scored, seed=scored * seed).mean_return
     return Run(score, seconds, (time.process_time() - start) / scored)
 
 
-def _control_env(task: str) -> Env:
+def control_env(task: str) -> Env:
     """The task on its own observations, with each action repeated twice."""
     os.environ.setdefault("MUJOCO_GL", "disable")  # Nothing is drawn.
     repeat = getattr(gym.wrappers, "RepeatAction")  # noqa: B009  Older releases lack it.
