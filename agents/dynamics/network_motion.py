@@ -18,7 +18,7 @@ WILD = 3.0  # spreads, beyond which an error counts no more
 _LEAST_SIGMA, _SIGMA_RANGE = 0.02, 2.0
 _AVERAGED = 100  # updates, over which the weights that predict are averaged
 _REMEMBERED = 500  # steps, over which held-out errors are averaged
-_GAUSSIAN = 1.25  # A normal distribution's σ over its mean absolute deviation.
+GAUSSIAN = 1.25  # A normal distribution's σ over its mean absolute deviation.
 
 
 class NetworkMotion:
@@ -123,7 +123,7 @@ class NetworkMotion:
 
     def _summarise(self) -> None:
         errors, sigma, squares = self._held_out
-        self.overconfidence = float(_GAUSSIAN * errors.mean() / sigma.mean())
+        self.overconfidence = float(GAUSSIAN * errors.mean() / sigma.mean())
         self.drift = float(np.sqrt(squares).mean())
 
     def _rescale(self) -> None:

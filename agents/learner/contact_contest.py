@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from motorlearn.agents.dynamics.network_motion import BATCH, WILD, NetworkMotion
+from motorlearn.agents.dynamics.network_motion import BATCH, GAUSSIAN, WILD, NetworkMotion
 from motorlearn.agents.dynamics.replay import Pool
 from motorlearn.agents.dynamics.rows import Rows, spread
 from motorlearn.agents.dynamics.samples import Samples
@@ -17,10 +17,7 @@ from motorlearn.arrays import Array
 
 _POOR, _GOOD = 0.15, 0.05  # errors of a smooth model, in spreads of a change
 _TIE, _LEAD = 1.2, 1.7  # the network's error over the smooth model's
-_UNEVEN = 1.4  # the root mean square of errors over their mean, which is 1.25 for Gaussian noise
-_LASTING = (
-    0.3  # the correlation of errors with the next ones: 0 for pushes, −½ for a sensor's noise
-)
+_SYSTEMATIC = 0.3  # of ``structure``, beyond which errors are not noise
 _STRETCH, _FOLDS = 10, 4  # Of so many stretches of steps, one is held out.
 _MOST_ROWS = 1000
 _UPDATES = 600
@@ -30,14 +27,14 @@ class HeldOut(NamedTuple):
     """Each model's mean error one step ahead, in spreads of each entry's change.
 
     Attributes:
-        unevenness: The root mean square of the smooth model's errors over their mean.
-        persistence: The correlation of each of those errors with the next.
+        structure: How unlike noise the smooth model's errors are. It is their root mean square over
+            their mean size, less a Gaussian's 1.25, plus the correlation of each with the next.
+            Impacts raise the first term and lasting contact the second. Sensor noise lowers it.
     """
 
     smooth: float
     network: float
-    unevenness: float
-    persistence: float
+    structure: float
 
     @property
     def favours_network(self) -> bool:
@@ -45,7 +42,7 @@ class HeldOut(NamedTuple):
 
         The network need only tie, since it goes on improving with more data.
         """
-        systematic = self.persistence > (0 if self.unevenness > _UNEVEN else _LASTING)
+        systematic = self.structure > _SYSTEMATIC
         return self.smooth > _POOR and self.network < _TIE * self.smooth and systematic
 
     @property
@@ -69,7 +66,7 @@ def compare_models(fitter: MotionFitter, rows: Rows, hypothesis: Hypothesis, see
     space = fitter.calibrated(rows, hypothesis).space
     samples = Samples.of(space, rows)
     if not space.moving or held[samples.rows].all() or not held[samples.rows].any():
-        return HeldOut(np.nan, np.nan, np.nan, np.nan)  # which favours neither
+        return HeldOut(np.nan, np.nan, np.nan)  # which favours neither
     seen = samples.take(~held[samples.rows])
     motion = fitter.fit(rows, space, hypothesis, None, True, seen.take(sample(seen.size, 400)))
     unseen = _ordinary(motion, rows, samples.take(held[samples.rows]))
@@ -80,7 +77,7 @@ def compare_models(fitter: MotionFitter, rows: Rows, hypothesis: Hypothesis, see
     size = float(np.abs(smooth).mean()) + 1e-100
     unevenness = np.sqrt(np.mean(smooth**2, axis=0)).mean() / size
     persistence = np.sum(smooth[1:] * smooth[:-1]) / (np.sum(smooth**2) + 1e-200)
-    return HeldOut(size, float(np.abs(other).mean()), float(unevenness), float(persistence))
+    return HeldOut(size, float(np.abs(other).mean()), float(unevenness - GAUSSIAN + persistence))
 
 
 def fitted_network(rows: Rows, updates: int, rng: np.random.Generator) -> NetworkMotion:

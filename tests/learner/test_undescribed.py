@@ -173,11 +173,11 @@ def test_other_spaces(options):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"observation_space": spaces.Box(0, 255, (84, 84, 3), np.uint8)}, "1 to 40 .* 21,168"),
-        ({"observation_space": spaces.Box(-1, 1, (348,))}, "1 to 40 numbers"),
+        ({"observation_space": spaces.Box(0, 255, (84, 84, 3), np.uint8)}, "1 to 64 .* 21,168"),
+        ({"observation_space": spaces.Box(-1, 1, (348,))}, "1 to 64 numbers"),
         ({"observation_space": spaces.Sequence(spaces.Discrete(2))}, "fixed size"),
-        ({"action_space": spaces.Box(-1, 1, (17,))}, "1 to 12 action entries"),
-        ({"action_space": spaces.Discrete(18)}, "1 to 12 discrete actions"),
+        ({"action_space": spaces.Box(-1, 1, (21,))}, "1 to 20 action entries"),
+        ({"action_space": spaces.Discrete(21)}, "1 to 20 discrete actions"),
         ({"action_space": spaces.Box(-np.inf, np.inf, (1,))}, "finite action bounds"),
         ({"action_space": spaces.MultiBinary(2)}, "Box of floats or a Discrete"),
     ],
