@@ -15,6 +15,7 @@ from motorlearn.arrays import Array, Data, Singles
 HIDDEN = (128, 128, 128)
 BATCH, RATE = 128, 2e-3
 WILD = 3.0  # spreads, beyond which an error counts no more
+_ABSURD = 20.0  # spreads from the mean, beyond which a lone reading is a glitch
 _LEAST_SIGMA, _SIGMA_RANGE = 0.02, 2.0
 _AVERAGED = 100  # updates, over which the weights that predict are averaged
 _REMEMBERED = 500  # steps, over which held-out errors are averaged
@@ -43,10 +44,21 @@ class NetworkMotion:
         self._tests = 0
 
     def standardised(self, observations: Array) -> Singles:
-        return ((observations - self.mean) / self.scale).astype(np.float32)
+        shares = (observations - self.mean) / self.scale
+        return np.minimum(np.maximum(shares, -_ABSURD), _ABSURD).astype(np.float32)
 
     def see(self, rows: Rows) -> None:
-        """Take in the scales of some new rows."""
+        """Take in the scales of some new rows. A reading far out counts only if it lasts."""
+        if self._states.count:
+            centre, spread = self.mean, self._states.spread(10)
+        else:
+            low, centre, high = np.quantile(rows.after, [0.05, 0.5, 0.95], axis=0)
+            spread = high - low
+        far = (np.abs(np.stack([rows.before, rows.after]) - centre) > _ABSURD * spread) & (
+            spread > 0
+        )
+        steady = (far[0] == far[1]).all(axis=1)
+        rows = rows.take(steady | (not self._states.count and not steady.any()))
         self._states.add(np.vstack([rows.before[rows.step == 0], rows.after]))
         self._changes.add(rows.after - rows.before)
         self._rescale()

@@ -7,12 +7,13 @@ import numpy as np
 from motorlearn.agents.dynamics.replay import Batch, Moments, Pool
 from motorlearn.agents.dynamics.rows import Rows
 from motorlearn.agents.models.perceptron import Adam, Perceptron, Tape, sigmoid
-from motorlearn.arrays import Array, Data, Singles
+from motorlearn.arrays import Data, Singles
 
 HIDDEN = (64, 64)
 RATE, DECAY = 2e-3, 0.05
 _ENDING_ODDS = -4.0  # the log odds of terminating, before it has learned any
 _LATEST = 0.05  # the weight of one sample of rows in a running mean
+_FORGONE = 50  # steps, whose rewards an ending is set against
 _TOP = 0.98  # the quantile of the rewards, whose gap from the best is allowed again above the best
 
 
@@ -54,10 +55,14 @@ class NetworkOutcome:
         return not (self._range or self.terminates)
 
     @property
-    def endings_lose(self) -> bool:
-        """Whether a step that terminates pays no more than usual, and forgoes further gains."""
-        last = self._last_rewards
-        return bool(last.count and last.mean[0] <= self._rewards.mean[0] and self.mean > 0)
+    def endings_win(self) -> bool:
+        """Whether some step that terminated has paid more than going on would have."""
+        every, last = self._rewards, self._last_rewards
+        if not last.count:
+            return False
+        others = every.count * every.mean[0] - last.count * last.mean[0]
+        usual = others / max(every.count - last.count, 1)
+        return bool(last.high[0] > _FORGONE * usual + 1e-9 * self.unit)
 
     def see(self, rows: Rows) -> None:
         """Take in the scales of some new rows."""
@@ -101,6 +106,12 @@ class NetworkOutcome:
     def rewards(self, found: Outcomes) -> Singles:
         """In the environment's own units."""
         return self._least + self._range * found.share
+
+    def misfit(self, batch: Batch) -> float:
+        """The mean error of its rewards for these steps, in ``unit``s."""
+        return float(
+            np.abs(self.rewards(self.predict(batch.steps)) - batch.rewards).mean() / self.unit
+        )
 
     def backward(
         self,

@@ -68,6 +68,13 @@ class Batch(NamedTuple):
     def steps(self) -> Singles:
         return np.hstack([self.before, self.actions, self.after])
 
+    @classmethod
+    def of(cls, rows: Rows, standardised: Callable[[Array], Singles]) -> Self:
+        """These rows, all equally rare."""
+        before, after = standardised(rows.before), standardised(rows.after)
+        actions, rarity = rows.actions.astype(np.float32), np.ones(rows.size, np.float32)
+        return cls(before, actions, after, rows.rewards, rows.terminated, rarity)
+
     def take(self, which: Indices) -> "Batch":
         return Batch._make(column[which] for column in self)
 
@@ -96,17 +103,13 @@ class Pool(NamedTuple):
             rng.integers(0, rows.size, POOL - recent),
         )
         anchors = standardised(rows.after[rng.integers(0, rows.size, _ANCHORS)])
-        rows = label(rows.take(chosen))
-        after = standardised(rows.after)
+        batch = Batch.of(label(rows.take(chosen)), standardised)
+        after = batch.after
         # |a − x|² = |a|² − 2a·x + |x|²
         nearest = ((anchors * anchors).sum(axis=1)[:, None] - 2 * anchors @ after.T).min(axis=0)
         distances = np.sqrt(np.maximum(nearest + (after * after).sum(axis=1), 1e-6))
         rarity = np.minimum(distances / distances.mean(), _RAREST)
-        actions = rows.actions.astype(np.float32)
-        batch = Batch(
-            standardised(rows.before), actions, after, rows.rewards, rows.terminated, rarity
-        )
-        return cls(batch, np.cumsum(rarity, dtype=float))
+        return cls(batch._replace(rarity=rarity), np.cumsum(rarity, dtype=float))
 
     def draw(self, count: int, rng: np.random.Generator) -> Batch:
         return self.rows.take(np.searchsorted(self.chances, rng.random(count) * self.chances[-1]))

@@ -7,8 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from motorlearn.agents.dynamics.rows import Rows
 from motorlearn.agents.learner.agent import Learner
 from motorlearn.agents.learner.contact_contest import compare_models, looks_rough
+from motorlearn.agents.learner.controller import Situation
 from motorlearn.agents.learner.policy_agent import VARIETY
 from motorlearn.agents.learner.settings import CAPACITY, LearnerSettings
 from motorlearn.agents.learner.value_learner import ValueLearner
@@ -26,6 +28,7 @@ LARGE = 20  # observations and actions together, beyond which a smooth model mus
 WARM_UP = 250  # random steps before the networks act
 CONTESTS = (125, 250, 500, 1000, 2000)  # the steps at which the two kinds of model are compared
 SECOND_CHANCES = (250, 500)  # those at which it may turn from the networks to a smooth model
+_REWARD_CHECKS = (10, 30, 100)  # its own steps, at which earlier rewards are put to the test
 _HEAD_START = 50  # steps' worth of training, with which the networks begin
 _COLOUR, _FIRST_COLOUR = 0.5, 0.8  # the correlation of one step's noise with the next's
 _SPENT = (0.3, 0.75)  # the shares of a time budget after which planning stops, and then training
@@ -41,7 +44,7 @@ class ContactLearner(Learner):
 
     def __init__(self, name: str, world: World, settings: Any, seed: int, env: Env | None) -> None:
         self.networks: ValueLearner | None = None
-        self.uses_networks = False
+        self.uses_networks = self._smooth_passed = False
         super().__init__(name, world, settings, seed, env)
         self._wander = np.zeros(self.actions.size)  # the exploration noise
         self._spent = 0.0  # seconds, on choosing the last action
@@ -94,18 +97,26 @@ class ContactLearner(Learner):
         return int(min(max(WARM_UP, self.settings.warm_up), self._capacity))
 
     def _take_earlier_data(self, parameters: Data | None = None) -> None:
+        own = self.rows
         if not self.uses_networks:
             super()._take_earlier_data(parameters)
-        elif self._earlier is not None:
-            self.experience.prepend(self._earlier)
-            if self.networks:
-                self.networks.see(self._labelled(self._earlier))
-        with one_thread():
             if self._earlier is not None and self._may_choose and self.belief:
-                self._reconsider()
-            if self.uses_networks:
-                self.experience.keep_latest()
-                self._start_if_ready()
+                with one_thread():
+                    self._reconsider()
+        if not self.uses_networks:
+            return
+        if self._earlier is not None:
+            self.experience.replace(own)  # Networks have room for what thinning may have dropped.
+            self.experience.prepend(self._earlier)
+        self.experience.keep_latest()
+        with one_thread():
+            if self.networks and self._earlier is not None:
+                self.networks.see(self._labelled(self._earlier))
+            self._start_if_ready()
+
+    def _join_trial(self, start: Situation) -> None:
+        if not self.uses_networks:
+            super()._join_trial(start)
 
     def _explore(self, observation: Array) -> Any:
         if not self.uses_networks:
@@ -161,8 +172,8 @@ class ContactLearner(Learner):
         if self.num_timesteps in SECOND_CHANCES and self._may_choose and self._smooth_is_good():
             self._use_smooth_model()
         elif self.networks:
-            self._check_given(self.rows.take(slice(-WARM_UP, None)))
             self.networks.see(self._labelled(self.rows.take(slice(-1, None))))
+            self._check_rewards(self.networks)
             if self.settings.within_trials:
                 self.networks.train(self.rows, self._labelled, self.rng, deadline)
             elif transition.terminated or transition.truncated:
@@ -171,22 +182,52 @@ class ContactLearner(Learner):
             self._start_if_ready()
 
     def _reconsider(self) -> None:
-        """Turn to the networks if the smooth model errs, and they do clearly better."""
+        """Turn to the networks if the smooth model errs, and they do about as well.
+
+        One that has passed its last comparison may only be having a bad spell, and must fail twice.
+        """
         assert self.belief is not None
-        if looks_rough(self.belief, self.rows):
-            errors = compare_models(self.fitter, self.rows, self.belief.hypothesis, self.seed)
-            if errors.favours_network:
-                self._use_networks(None)
+        failed = (
+            looks_rough(self.belief, self.rows)
+            and compare_models(
+                self.fitter, self.rows, self.belief.hypothesis, self.seed
+            ).favours_network
+        )
+        if failed and not self._smooth_passed:
+            self._choose_networks(True)
+        self._smooth_passed = not failed
 
     def _smooth_is_good(self) -> bool:
         fitter = self.fitter
         return compare_models(fitter, self.rows, fitter.first_hypothesis, self.seed).favours_smooth
 
     def _use_smooth_model(self) -> None:
-        self.networks, self.uses_networks, self._memory = None, False, None
-        self.experience.capacity = self._capacity
-        self.experience.thin()
+        self._choose_networks(False)
+        self._memory, self._smooth_passed = None, True
+        self._keep_a_few(self.rows)
         self._refit(tune=True)
+
+    def _keep_a_few(self, rows: Rows) -> None:
+        """Keep what a smooth model has room for. To thin all of the rows would be slow."""
+        self.experience.replace(rows.take(slice(-3 * self._capacity, None)))
+        self.experience.thin()
+
+    def _check_rewards(self, networks: ValueLearner) -> None:
+        """Start the task afresh if its own steps contradict the rewards that it has learned."""
+        if not self._check_given(self.rows.take(slice(-WARM_UP, None))):
+            self._relearn_rewards(networks)
+        elif (
+            networks.steps in _REWARD_CHECKS
+            and not self.given
+            and networks.doubts_earlier_rewards(self.rows)
+        ):
+            self.experience.forget_earlier_rewards()
+            self._relearn_rewards(networks)
+
+    def _relearn_rewards(self, networks: ValueLearner) -> None:
+        networks.start_task(self.rng)
+        networks.outcome.see(self.labelled_rows)
+        self._give_head_start(networks)
 
     def _start_if_ready(self) -> None:
         if self.networks or len(self.experience) < self._warm_up:
@@ -194,38 +235,62 @@ class ContactLearner(Learner):
         self._check_given(self.rows)
         networks = self._new_networks(self.rng)
         networks.see(self.labelled_rows)
-        if self.settings.time_budget is None:
-            self._train(networks, _HEAD_START)
-        self._use_networks(networks)
+        self._give_head_start(networks)
+        self.networks = networks
+        self.belief = self.nominal = self.best = None  # Until now, ``predict`` has planned on it.
+        self._explorer = self._next_plan = self._probe = None
 
     def _new_networks(self, rng: np.random.Generator) -> ValueLearner:
         return ValueLearner(len(self.low), self.actions.size, self.settings.discount, rng)
 
-    def _use_networks(self, networks: ValueLearner | None) -> None:
-        self.networks, self.uses_networks = networks, True
+    def _choose_networks(self, chosen: bool) -> None:
+        self.networks, self.uses_networks = None, chosen
         self.experience.capacity = self._capacity
-        self.belief = self.nominal = self.best = None
-        self._explorer = self._next_plan = self._probe = None
+
+    def _give_head_start(self, networks: ValueLearner) -> None:
+        self._train(networks, 0 if self.settings.time_budget else _HEAD_START)
 
     def _train(self, networks: ValueLearner, steps: int) -> None:
         for _ in range(steps):
             networks.train(self.rows, self._labelled, self.rng)
 
+    def _total_paid(self, rows: Rows) -> float:
+        """A checksum of the rewards, which shows whether loading has changed a given one."""
+        return float(np.nansum(self._labelled(rows).rewards * np.cos(np.arange(rows.size))))
+
     def to_data(self) -> Data:
-        contact = {"networks": self.networks and self.networks.to_data(), "wander": self._wander}
-        return super().to_data() | {"contact": contact if self.uses_networks else None}
+        contact = None
+        if self.uses_networks:
+            contact = {
+                "networks": self.networks and self.networks.to_data(),
+                "noise": self._wander,
+                "paid": self._total_paid(self.rows),
+            }
+        return super().to_data() | {"contact": contact, "smooth_passed": self._smooth_passed}
 
     def restore(self, data: Data) -> None:
-        saved = data.get("contact")
-        allowed = self.settings.contact is not False and self._needs_smooth_model() is None
-        self.uses_networks = bool(self.settings.contact or (saved and allowed))
-        self.experience.capacity = self._capacity
-        if self.uses_networks:
-            self._use_networks(None)
-            data = data | {"model": None, "cache": None}
-        if self.uses_networks and saved:
-            self._wander = saved["wander"]
-            if saved["networks"]:
-                self.networks = self._new_networks(np.random.default_rng(0))
-                self.networks.restore(saved["networks"])
+        saved, wanted = data.get("contact"), self.settings.contact
+        if saved and wanted is None and (cause := self._needs_smooth_model()):
+            raise ValueError(
+                f"This agent has turned to networks, which cannot serve {cause}. To drop them, and "
+                "fit a smooth model to its steps, pass contact=False too."
+            )
+        self._choose_networks(bool(saved) if wanted is None else wanted)
+        self._smooth_passed = data.get("smooth_passed", False)
+        rows = Rows(**data["episodes"])
+        if saved and not self.uses_networks:
+            self._keep_a_few(rows)
+            data = data | {"episodes": self.rows._asdict(), "cache": None}
+        elif saved:
+            self._wander = saved["noise"]
+        if self.uses_networks and saved and saved["networks"]:
+            self.networks = self._new_networks(np.random.default_rng(0))
+            self.networks.restore(saved["networks"])
         super().restore(data)
+        if (
+            self.networks
+            and saved
+            and not np.isclose(saved["paid"], self._total_paid(rows), atol=0)
+        ):
+            with one_thread():
+                self._relearn_rewards(self.networks)

@@ -6,7 +6,7 @@ import numpy as np
 
 from motorlearn.agents.dynamics.network_motion import BATCH, NetworkMotion
 from motorlearn.agents.dynamics.network_outcome import NetworkOutcome
-from motorlearn.agents.dynamics.replay import Pool
+from motorlearn.agents.dynamics.replay import Batch, Pool
 from motorlearn.agents.dynamics.rows import Rows, spread
 from motorlearn.agents.learner.contact_contest import fitted_network
 from motorlearn.agents.learner.diagnosis import AHEAD, Diagnosis
@@ -77,8 +77,7 @@ def _rewards(motion: NetworkMotion, older: Rows, newer: Rows, rng: np.random.Gen
         pool = Pool.of(older, motion.standardised, rng)
         for _ in range(10):
             outcome.update(pool.draw(BATCH, rng))
-    steps = [motion.standardised(newer.before), newer.actions, motion.standardised(newer.after)]
-    predicted = outcome.rewards(outcome.predict(np.hstack(steps, dtype=np.float32)))
+    predicted = outcome.rewards(outcome.predict(Batch.of(newer, motion.standardised).steps))
     return np.array([newer.rewards, predicted])
 
 

@@ -129,6 +129,7 @@ class Diagnosis:
         numbers, _, *sums = np.reshape(self.promises, (-1, 4)).T
         for label, values, style in zip(("Promised", "Earned"), sums, ("o--", "s-"), strict=True):
             trials.plot(numbers, values, style, label=label)
+        trials.set_visible(bool(self.promises))
         trials.set(title="Each trial's first plan", xlabel="Trial", ylabel="Return over its steps")
         for axes in (motion, trials):
             axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))

@@ -61,6 +61,8 @@ def earlier_rows(source: Any, agent: "PlanningAgent") -> Rows:
 def earlier_parameters(source: Any, agent: "PlanningAgent") -> Data | None:
     """A fitted model's parameters, if the agent's own model of motion is of the same kind."""
     data = {}
+    if isinstance(source, Agent):
+        return None
     if isinstance(source, str | os.PathLike):
         data = read_archive(source, "model", "agent")
     elif hasattr(source, "transitions") and hasattr(source, "to_data"):

@@ -106,7 +106,9 @@ class PlanningAgent(PolicyAgent):
         """What observations mean, as told or as last inferred."""
         space = self.belief.space if self.belief else self.described
         if space is None:
-            raise ValueError("The agent has yet to see enough steps to tell what they mean.")
+            raise ValueError(
+                "The agent has no state space: it has seen too few steps, or uses networks."
+            )
         return space
 
     @property

@@ -9,9 +9,10 @@ import numpy as np
 
 from motorlearn.agents.dynamics.network_motion import BATCH, NetworkMotion
 from motorlearn.agents.dynamics.network_outcome import NetworkOutcome
-from motorlearn.agents.dynamics.replay import Pool
+from motorlearn.agents.dynamics.replay import Batch, Pool
 from motorlearn.agents.dynamics.rows import Rows
 from motorlearn.agents.learner.actor_critic import ActorCritic, Aims
+from motorlearn.agents.models.features import sample
 from motorlearn.agents.planning.policy import NetworkPolicy
 from motorlearn.arrays import Array, Data, Singles
 
@@ -36,27 +37,38 @@ class ValueLearner:
     """The networks of motion and of outcomes, and the value and policy that are learned on them.
 
     Attributes:
-        steps: How many it has seen.
+        steps: How many of its own it has seen, by which the bonuses fade.
     """
 
     def __init__(
         self, observed: int, actions: int, discount: float | None, rng: np.random.Generator
     ) -> None:
         self.motion = NetworkMotion(observed, actions, rng)
-        self.outcome = NetworkOutcome(observed, actions, rng)
-        self.actor_critic = ActorCritic(self.motion, self.outcome, actions, discount, rng)
-        self.steps = 0
+        self._actions, self._discount = actions, discount
+        self.start_task(rng)
         self._updates = 0  # of any network
         self._seconds = [0.0] * (MODEL_UPDATES + 2)  # that each update of a round has lately taken
+
+    def start_task(self, rng: np.random.Generator) -> None:
+        """Forget all but the motion, as for a new reward."""
+        self.outcome = NetworkOutcome(self.motion.size, self._actions, rng)
+        self.actor_critic = ActorCritic(
+            self.motion, self.outcome, self._actions, self._discount, rng
+        )
+        self.steps = 0
 
     @property
     def aims(self) -> Aims:
         """It is curious early on, and for as long as no step has paid better than another."""
-        fading = 1.0 if self.outcome.flat else max(1 - self.steps / CURIOUS, 0.0)
         # A policy is no more exact than its model, whose errors it would only exploit.
         entropy = float(np.interp(math.log(self.motion.drift + 1e-9), np.log(DRIFTS), ENTROPIES))
+        outcome = self.outcome
+        if outcome.endings_win:  # Any bonus would pay it for putting off the goal.
+            return Aims(entropy=entropy)
+        novelty = NOVELTY * (1.0 if outcome.flat else max(1 - self.steps / CURIOUS, 0.0))
         shaping = SHAPING * max(1 - self.steps / GUIDED, 0.0)
-        return Aims(NOVELTY * fading, shaping, SURVIVAL * self.outcome.endings_lose, entropy)
+        survival = SURVIVAL * (outcome.terminates and outcome.mean > 0)
+        return Aims(novelty, shaping, survival, entropy)
 
     @property
     def policy(self) -> NetworkPolicy:
@@ -65,11 +77,25 @@ class ValueLearner:
 
     def see(self, rows: Rows) -> None:
         """Note some new steps, which hold any given reward."""
-        if self.steps:
+        if self._updates:
             self.motion.test(rows)
         self.motion.see(rows)
         self.outcome.see(rows)
-        self.steps += rows.size
+        self.steps += int(np.sum(rows.episode >= 0))
+
+    def doubts_earlier_rewards(self, rows: Rows) -> bool:
+        """Whether earlier data were paid for another task, as its own first steps would show."""
+        rows = rows.take(np.isfinite(rows.rewards))
+        own, earlier = rows.take(rows.episode >= 0), rows.take(rows.episode < 0)
+        if not (own.size and earlier.size):
+            return False
+        now, then = (
+            self.outcome.misfit(
+                Batch.of(each.take(sample(each.size, 500)), self.motion.standardised)
+            )
+            for each in (own, earlier)
+        )
+        return now > 3 * then + 0.3
 
     def train(
         self, rows: Rows, label: Label, rng: np.random.Generator, deadline: float = math.inf

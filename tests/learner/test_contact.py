@@ -1,5 +1,7 @@
 """Learning with contact: the networks, when they are chosen, and the agent that has them."""
 
+from itertools import pairwise
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -9,6 +11,7 @@ from hypothesis import strategies as st
 
 import motorlearn
 from motorlearn.agents.dynamics.replay import Moments
+from motorlearn.agents.dynamics.rows import Rows
 from motorlearn.agents.learner import contact_agent, contact_diagnosis, value_learner
 from motorlearn.agents.learner.actor_critic import Aims
 from motorlearn.agents.learner.contact_contest import compare_models
@@ -157,7 +160,7 @@ def test_the_largest_spaces_keep_to_a_time_budget(hasty, monkeypatch):
         horizon=50,
     )
     times, path = [], np.random.default_rng(0).normal(size=(46, 64))
-    for before, after in zip(path, path[1:], strict=False):
+    for before, after in pairwise(path):
         began = clock[0]
         agent.act(before)
         agent.observe(after, after[0])
@@ -194,3 +197,55 @@ def test_its_diagnosis_is_of_held_out_steps(systems, hasty, monkeypatch, tmp_pat
 def test_what_networks_cannot_serve_is_refused(name, env, options, message):
     with pytest.raises(ValueError, match=message):
         motorlearn.make_agent(name, env, **options)
+
+
+@pytest.mark.parametrize(
+    ("usual", "endings", "goal"),
+    [(0, [1], True), (-1, [0], True), (1, [-100, -100, 100], True), (1, [0, 3], False)],
+)
+def test_no_bonus_puts_off_a_goal_that_ends_the_episode(usual, endings, goal):
+    rng, count = np.random.default_rng(0), 50 + len(endings)
+    before, actions, after = rng.normal(size=(3, count, 1))
+    rewards, step = np.append(np.full(50, usual), endings), np.arange(count)
+    networks = value_learner.ValueLearner(1, 1, None, rng)
+    networks.see(Rows(before, actions, after, rewards, step >= 50, 0 * step, step))
+    novelty, shaping, survival, _ = networks.aims
+    assert [novelty > 0, shaping > 0, survival > 0] == [not goal] * 3
+
+
+def earlier(pay, count=300):
+    """Steps of a point that stays put."""
+    actions = np.random.default_rng(0).uniform(-1, 1, (count, 1))
+    seen = np.random.default_rng(1).normal(size=(count + 1, 1))
+    return [{"observations": seen, "actions": actions, "rewards": pay * actions[:, 0]}]
+
+
+def paid_for_pushing(systems):
+    return systems.System(
+        lambda rng: [0], lambda x, u: [0], lambda x, t: x, lambda x, u, t: u[0], noise=1.0
+    )
+
+
+@pytest.mark.parametrize("pay", [1, -1])
+def test_earlier_rewards_count_until_its_own_contradict_them(systems, hasty, monkeypatch, pay):
+    monkeypatch.setattr(contact_agent, "_HEAD_START", 60)
+    agent = practised(paid_for_pushing(systems), 11, model=earlier(pay))
+    assert np.isnan(agent.rows.rewards[:300]).all() == (pay < 0)
+    assert agent.predict(np.zeros(1))[0] > 0.3
+
+
+def test_it_lends_its_steps_and_relearns_under_a_new_reward(systems, hasty, monkeypatch, tmp_path):
+    env = paid_for_pushing(systems)
+    agent = practised(env, 1, model=earlier(1))
+    assert motorlearn.make_agent("lwr", env, contact=True, model=agent).rows.size == 301
+    agent.save(tmp_path / "a.npz")
+    monkeypatch.setattr(contact_agent, "_HEAD_START", 60)
+    loaded = motorlearn.load_agent(tmp_path / "a.npz", env, reward=lambda o, a, n: -99 * a[:, 0])
+    assert loaded.predict(np.zeros(1))[0] < -0.3
+
+
+@pytest.mark.parametrize("step", [5, 35])
+def test_a_glitch_leaves_the_scale_of_its_entry_alone(systems, hasty, step):
+    env = systems.pendulum(lambda x, u, t: 0.0, steps=200)
+    env.show = lambda x, t: [x[1], 9999 if t == step else np.sin(x[0]), np.cos(x[0])]
+    assert practised(env, 60).networks.motion.scale[1] < 1
