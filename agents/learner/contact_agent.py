@@ -57,7 +57,7 @@ class ContactLearner(Learner):
     def diagnose(self) -> "Diagnosis":
         from motorlearn.agents.learner.contact_diagnosis import diagnose_contact
 
-        if not self.uses_networks:
+        if self.belief or not self.uses_networks:
             return super().diagnose()
         with one_thread():
             return diagnose_contact(self)
