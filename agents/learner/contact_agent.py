@@ -27,7 +27,7 @@ CONTACT_CAPACITY = 50_000
 LARGE = 20  # observations and actions together, beyond which a smooth model must prove itself
 WARM_UP = 250  # random steps before the networks act
 CONTESTS = (125, 250, 500, 1000, 2000)  # the steps at which the two kinds of model are compared
-SECOND_CHANCES = (250, 500)  # those at which it may turn from the networks to a smooth model
+SECOND_CHANCES = (250, 500, 1000)  # those at which it may turn from the networks to a smooth model
 _REWARD_CHECKS = (10, 30, 100)  # its own steps, at which earlier rewards are put to the test
 _HEAD_START = 50  # steps' worth of training, with which the networks begin
 _COLOUR, _FIRST_COLOUR = 0.5, 0.8  # the correlation of one step's noise with the next's
@@ -184,18 +184,17 @@ class ContactLearner(Learner):
     def _reconsider(self) -> None:
         """Turn to the networks if the smooth model errs, and they do about as well.
 
-        One that has passed its last comparison may only be having a bad spell, and must fail twice.
+        One that has served well may only be having a bad spell, so it is forgiven once.
         """
         assert self.belief is not None
-        failed = (
-            looks_rough(self.belief, self.rows)
-            and compare_models(
-                self.fitter, self.rows, self.belief.hypothesis, self.seed
-            ).favours_network
-        )
-        if failed and not self._smooth_passed:
-            self._choose_networks(True)
-        self._smooth_passed = not failed
+        errors = None
+        if looks_rough(self.belief, self.rows):
+            errors = compare_models(self.fitter, self.rows, self.belief.hypothesis, self.seed)
+        if errors is None or not errors.poor:
+            self._smooth_passed = True
+        elif errors.favours_network:
+            self._choose_networks(not self._smooth_passed)
+            self._smooth_passed = False
 
     def _smooth_is_good(self) -> bool:
         fitter = self.fitter

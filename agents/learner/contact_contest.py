@@ -37,13 +37,18 @@ class HeldOut(NamedTuple):
     structure: float
 
     @property
+    def poor(self) -> bool:
+        """Whether the smooth model is too poor for long plans."""
+        return self.smooth > _POOR
+
+    @property
     def favours_network(self) -> bool:
-        """Whether the smooth model is too poor for long plans, by errors that are not noise.
+        """Whether the smooth model is poor, by errors that are not noise.
 
         The network need only tie, since it goes on improving with more data.
         """
         systematic = self.structure > _SYSTEMATIC
-        return self.smooth > _POOR and self.network < _TIE * self.smooth and systematic
+        return self.poor and self.network < _TIE * self.smooth and systematic
 
     @property
     def favours_smooth(self) -> bool:
