@@ -31,7 +31,7 @@ class Experience:
         """Keep one transition, given as the fields of ``Rows``."""
         size = len(self)
         if size == self._room.size:
-            self._room = Rows._make(_with_room(column, self.capacity) for column in self._rows)
+            self._hold(self._rows)
         for column, value in zip(self._room, row, strict=True):
             column[size] = value
         self._rows = self._room.take(slice(size + 1))
@@ -95,7 +95,8 @@ class Experience:
         self._hold(rows.take(np.append(kept, np.arange(len(points), rows.size))))
 
     def _hold(self, rows: Rows) -> None:
-        self._rows = self._room = rows
+        self._room = Rows._make(_with_room(column, self.capacity) for column in rows)
+        self._rows = self._room.take(slice(rows.size))
 
 
 def _with_room(column: Any, spare: int) -> Any:

@@ -12,13 +12,12 @@ from motorlearn.agents.dynamics.network_outcome import NetworkOutcome
 from motorlearn.agents.dynamics.replay import Batch, Pool
 from motorlearn.agents.dynamics.rows import Rows
 from motorlearn.agents.learner.actor_critic import ActorCritic, Aims
-from motorlearn.agents.models.features import sample
 from motorlearn.agents.planning.policy import NetworkPolicy
 from motorlearn.arrays import Array, Data, Singles
 
 ROUNDS = 3  # of training after each step
 MODEL_UPDATES = 3  # of the motion in a round, which has one each of the outcome and the policy
-IMAGINED = 768  # states in one update of the policy
+IMAGINED, _LEAST_IMAGINED = 768, 104  # states in an update of the policy, and if time is short
 PROPOSALS, SHARPNESS = 32, 1.5  # rollouts in a plan, and their log weight per spread of return
 _FADING = 0.6  # of a proposal's noise, from one step to the next
 NOVELTY, CURIOUS = 2.0, 2000  # the first bonus for rare states, and the steps in which it fades
@@ -47,6 +46,7 @@ class ValueLearner:
         self._actions, self._discount = actions, discount
         self.start_task(rng)
         self._updates = 0  # of any network
+        self._imagined = float(IMAGINED)
         self._seconds = [0.0] * (MODEL_UPDATES + 2)  # that each update of a round has lately taken
 
     def start_task(self, rng: np.random.Generator) -> None:
@@ -85,16 +85,14 @@ class ValueLearner:
 
     def doubts_earlier_rewards(self, rows: Rows) -> bool:
         """Whether earlier data were paid for another task, as its own first steps would show."""
-        rows = rows.take(np.isfinite(rows.rewards))
-        own, earlier = rows.take(rows.episode >= 0), rows.take(rows.episode < 0)
+        paid = np.isfinite(rows.rewards)
+        own, earlier = (
+            np.flatnonzero(paid & each) for each in (rows.episode >= 0, rows.episode < 0)
+        )
         if not (own.size and earlier.size):
             return False
-        now, then = (
-            self.outcome.misfit(
-                Batch.of(each.take(sample(each.size, 500)), self.motion.standardised)
-            )
-            for each in (own, earlier)
-        )
+        samples = (rows.take(each[:: 1 + len(each) // 300]) for each in (own, earlier))
+        now, then = (self.outcome.misfit(Batch.of(x, self.motion.standardised)) for x in samples)
         return now > 3 * then + 0.3
 
     def train(
@@ -106,17 +104,22 @@ class ValueLearner:
         """
         pool, aims = Pool.of(rows, self.motion.standardised, rng, label), self.aims
         self.outcome.survey(pool)
-        for _ in range(ROUNDS * len(self._seconds)):
+        if deadline < math.inf and not self._seconds[-1]:  # Until it has been timed, start small.
+            self._imagined = _LEAST_IMAGINED
+        for done in range(ROUNDS * len(self._seconds)):
             turn, began = self._updates % len(self._seconds), time.perf_counter()
             if began + self._seconds[turn] > deadline:
-                self._seconds[turn] *= 0.9  # One slow update must not put an end to learning.
+                if not done:  # It may never fit, or one slow update may have misled it.
+                    self._seconds[turn] *= 0.8
+                    self._imagined = max(0.8 * self._imagined, _LEAST_IMAGINED)
                 return
             if turn < MODEL_UPDATES:
                 self.motion.update(pool.draw(BATCH, rng))
             elif turn == MODEL_UPDATES:
                 self.outcome.update(pool.draw(BATCH, rng))
             else:
-                starts = IMAGINED // (self.actor_critic.horizon + 1) // 8 * 8
+                starts = int(self._imagined) // (self.actor_critic.horizon + 1) // 8 * 8
+                self._imagined = min(1.01 * self._imagined, IMAGINED)
                 self.actor_critic.update(pool.draw(starts, rng), aims, rng)
             self._updates, self._seconds[turn] = self._updates + 1, time.perf_counter() - began
 

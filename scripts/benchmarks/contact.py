@@ -80,10 +80,11 @@ def baseline(name: str, task: str, seed: int) -> float:
 def time_budget(steps: int, budget: float = 0.01) -> Iterator[Row]:
     """The time to act and to learn from a step, at the largest size and with a full store."""
     rng, count = np.random.default_rng(0), 50_000
+    path = rng.normal(size=(count + 1, 64)).cumsum(axis=0)
     earlier = {
-        "observations": rng.normal(size=(count + 1, 64)).cumsum(axis=0),
+        "observations": path,
         "actions": rng.uniform(-1, 1, (count, 20)),
-        "rewards": rng.normal(size=count),
+        "rewards": path[1:, 0],
     }
     spaces = {
         "observation_space": gym.spaces.Box(-np.inf, np.inf, (64,), np.float64),
