@@ -37,16 +37,15 @@ class Experience:
         self._rows = self._room.take(slice(size + 1))
 
     def extend(self, rows: Rows) -> None:
-        self._hold(_joined(self.rows, rows))
+        self._hold(self.rows, rows)
 
     def prepend(self, rows: Rows) -> None:
         """Keep earlier data, whose episodes are negative, before all that is here."""
         own = self.rows
-        self.replace(rows._replace(episode=rows.episode + min(own.episode.min(initial=0), 0)))
-        self.extend(own)
+        self._hold(rows._replace(episode=rows.episode + min(own.episode.min(initial=0), 0)), own)
 
     def replace(self, rows: Rows) -> None:
-        self._hold(_joined(self._rows.take(slice(0)), rows))
+        self._hold(rows)
 
     def forget_earlier_rewards(self) -> None:
         """Keep only the motion of the rows from before the agent's own practice."""
@@ -94,19 +93,12 @@ class Experience:
             kept = np.flatnonzero(np.isin(runs, best[sizes[best].cumsum() <= len(kept)]))
         self._hold(rows.take(np.append(kept, np.arange(len(points), rows.size))))
 
-    def _hold(self, rows: Rows) -> None:
-        self._room = Rows._make(_with_room(column, self.capacity) for column in rows)
-        self._rows = self._room.take(slice(rows.size))
-
-
-def _with_room(column: Any, spare: int) -> Any:
-    """A copy with spare rows after it, which take no memory until they are written."""
-    longer = np.empty((len(column) + spare, *column.shape[1:]), column.dtype)
-    longer[: len(column)] = column
-    return longer
-
-
-def _joined(first: Rows, second: Rows) -> Rows:
-    return Rows._make(
-        np.concatenate([a, np.asarray(b, a.dtype)]) for a, b in zip(first, second, strict=True)
-    )
+    def _hold(self, *parts: Rows) -> None:
+        """Keep just these rows, with spare ones after them that take no memory until written."""
+        size = sum(part.size for part in parts)
+        room = Rows._make(
+            np.empty((size + self.capacity, *x.shape[1:]), x.dtype) for x in self._rows
+        )
+        for column, *pieces in zip(room, *parts, strict=True):
+            np.concatenate(pieces, out=column[:size], casting="unsafe")
+        self._room, self._rows = room, room.take(slice(size))

@@ -42,9 +42,8 @@ class Run(NamedTuple):
 
 
 def run(quick: bool) -> Iterator[Row]:
-    make_agent("hyperbf", "Pendulum-v1", 0, contact=True).learn(
-        255
-    )  # Compiling is timed elsewhere.
+    # Compiling is timed elsewhere.
+    make_agent("hyperbf", "Pendulum-v1", 0, contact=True).learn(255)
     yield from time_budget(steps=100 if quick else 1000)
     if quick:
         return
